@@ -40,6 +40,14 @@ def test_no_worker_is_left_with_a_shard_of_its_own_at_the_end(shards_worth):
     assert len(first.tests) - len(second.tests) <= 2
 
 
+def test_dear_processes_are_fewer_and_still_share_the_work():
+    suite = suite_of(500)
+    seconds = {test.id: 0.1 for test in suite.tests}
+    assert len(plan([suite], History(seconds), Policy(2))) > 4
+    shards = plan([suite], History(seconds, overheads={"suite": 9}), Policy(2))
+    assert [round(shard.seconds) for shard in shards] == [25, 25]
+
+
 def test_the_last_failed_starts_first_and_then_the_longest():
     suite = suite_of(40)
     history = History({test.id: 0.5 for test in suite.tests} | {"t39": 60}, failed={"t20"})

@@ -16,6 +16,7 @@ class History:
     failed: set[str] = field(default_factory=set)
     size_limits: dict[str, int] = field(default_factory=dict)  # by suite
     stateful: set[str] = field(default_factory=set)  # cases that changed their process; it is checked again each time
+    overheads: dict[str, float] = field(default_factory=dict)  # by suite: a process's seconds outside its tests
     path: Path | None = None
 
     @classmethod
@@ -24,7 +25,8 @@ class History:
             stored = files.recall(path, HISTORY_VERSION)
             seconds = {name: float(value) for name, value in stored["seconds"].items()}
             limits = {name: max(1, int(value)) for name, value in stored.get("memory_limits", {}).items()}
-            return cls(seconds, set(stored["failed"]), limits, set(stored.get("stateful", ())), path)
+            overheads = {name: float(value) for name, value in stored.get("overheads", {}).items()}
+            return cls(seconds, set(stored["failed"]), limits, set(stored.get("stateful", ())), overheads, path)
         except (TypeError, KeyError, ValueError, AttributeError):
             return cls(path=path)
 
@@ -39,5 +41,6 @@ class History:
                 "failed": sorted(self.failed),
                 "memory_limits": self.size_limits,
                 "stateful": sorted(self.stateful),
+                "overheads": self.overheads,
             }
             files.remember(self.path, HISTORY_VERSION, stored)

@@ -1,6 +1,6 @@
 """Cuts suites into shards, and puts the shards in the order to start them. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -78,17 +78,11 @@ def _cut(
     if policy.workers == 1 or is_stateful or (suite.together and not policy.may_split(suite)):
         yield from [tuple(costs)] if costs else []
         return
-    least, workers = WORTH_A_PROCESS * suite.framework.start_seconds, policy.workers
-    if policy.slowdown > 1:
-        least = remaining / workers
-    is_new = not any(test.id in history.seconds for test in costs)
-    if is_new and not suite.together:  # CTest would give each test a worker, and any of them may be slow
-        least = min(least, remaining / (2 * workers))
-    elif least and (rounds := remaining // (least * workers)):  # the same number of shards for each worker
-        least = remaining / (rounds * workers)
+    least, workers = _shortest_shard(suite, costs, history, remaining, policy), policy.workers
     shard: list[Test] = []
     seconds, rest = 0.0, sum(costs.values())
-    for piece in _pieces(list(costs), keep_groups=suite.together and (is_new or not policy.can_watch(suite))):
+    keep_groups = suite.together and (_is_new(costs, history) or not policy.can_watch(suite))
+    for piece in _pieces(list(costs), keep_groups):
         cost = sum(costs[test] for test in piece)
         if shard and seconds + cost > max(least, remaining / (2 * workers)) and rest > least / 4:
             yield tuple(shard)
@@ -97,6 +91,25 @@ def _cut(
         seconds, rest = seconds + cost, rest - cost
     if shard:
         yield tuple(shard)
+
+
+def _shortest_shard(
+    suite: Suite, costs: dict[Test, float], history: History, remaining: float, policy: Policy
+) -> float:
+    """In seconds. A process that has proved dear gets more tests, as long as each worker still has a shard."""
+    assert suite.framework
+    workers, share = policy.workers, remaining / policy.workers
+    usual = WORTH_A_PROCESS * suite.framework.start_seconds
+    measured = WORTH_A_PROCESS * history.overheads.get(suite.name, 0.0)
+    least = share if policy.slowdown > 1 else max(usual, min(measured, share))
+    if _is_new(costs, history) and not suite.together:  # CTest would give each test a worker, and any may be slow
+        return min(least, share / 2)
+    rounds = share // least if least else 0
+    return remaining / (rounds * workers) if rounds else least  # the same number of shards for each worker
+
+
+def _is_new(tests: Iterable[Test], history: History) -> bool:
+    return not any(test.id in history.seconds for test in tests)
 
 
 def _pieces(tests: list[Test], keep_groups: bool) -> Iterator[list[Test]]:

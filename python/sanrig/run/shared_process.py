@@ -4,6 +4,7 @@ The verdict is what they do in that process, in their order. Shards stand in for
 they may differ. Then the whole is run, or replayed up to the test in doubt.
 """
 
+import math
 from collections.abc import Sequence, Set
 
 from sanrig.frameworks.suite import Suite, Test
@@ -27,6 +28,7 @@ class SharedProcess(SuiteRun):
         self.order = Order(suite, doubts_any_kind=self._is_watched and bool(suite.whole))
         self._whole_reason = ""  # why shards cannot stand in for the whole
         self._confirmed: set[Test] = set()
+        self._overhead = math.inf  # the least so far
 
     def run_shards(self, shards: Sequence[Shard]) -> Step[None]:
         if len(shards) == 1 and not self.suite.whole:
@@ -137,6 +139,7 @@ class SharedProcess(SuiteRun):
         self.order.enter(attempt)
 
     def _digest(self, attempt: Attempt, traced: Set[str] = frozenset()) -> Step[set[str]]:
+        self._learn_overhead(attempt)
         standing = self.order.enter(attempt)
         is_final_exit = standing.is_whole or bool(self.size_limit)
         if attempt.has_bad_exit and not is_final_exit:
@@ -154,6 +157,13 @@ class SharedProcess(SuiteRun):
         yield from leak_confirmation.confirm(self, attempt, suspects)
         self.commit(suspects)
         return found
+
+    def _learn_overhead(self, attempt: Attempt) -> None:
+        """A leak check takes longer the more pytest has imported and collected."""
+        if not attempt.job.reason and len(attempt.outcomes) == len(attempt.tests):
+            in_tests = sum(outcome.seconds for outcome in attempt.outcomes.values())
+            self._overhead = min(self._overhead, max(attempt.seconds - in_tests, 0.0))
+            self.state.history.overheads[self.suite.name] = round(self._overhead, 3)
 
     def _trace(self, attempt: Attempt, traced: Set[str]) -> Step[None]:
         """Find the tests of the findings, and give those that were cut short their checks at exit."""
