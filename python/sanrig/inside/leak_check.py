@@ -60,6 +60,14 @@ class LeakCheck:
         return lambda: None, lambda: None
 
 
+def _balances(counts: Counts) -> bool:
+    """The garbage that a test leaves has stale pointers, such as those on a dead frame's stack."""
+    if counts.is_explained():
+        return True
+    gc.collect(1)
+    return counts.is_explained()
+
+
 class ActiveLeakCheck(LeakCheck):
     def __init__(self, heap: Heap, finds_growth: bool, say: Say) -> None:
         self.heap, self.finds_growth, self.say = heap, finds_growth, say
@@ -123,7 +131,7 @@ class ActiveLeakCheck(LeakCheck):
         try:
             counts.restart()
             self._call_sampling(body)
-            if not counts.is_explained() or counts.has_deaths:
+            if not _balances(counts) or counts.has_deaths:
                 self.drifting.add(self.tests[-1])
         finally:
             self._is_calling = False
