@@ -108,6 +108,7 @@ def test_exactly_the_leaking_tests_are_blamed(planted, options, env):
     expected = COUNTS | ({} if "--python" in options or sys.version_info >= (3, 12) else MORTAL_SINGLETONS)
     check_counts(run, expected, can_watch() and "lsan" not in options)  # optimized code blurs the lines
     assert len(run.findings) == len(expected) + 25
+    assert finding_of(run, "test_type_is_kept_by_garbage", "test_counts")["location"]["function"] == "careless_dealloc"
     assert len(finding_of(run, "test_instance")["tests"]) == 4  # one line, fed by four tests
 
     block = finding_of(run, "test_lost[malloc]")

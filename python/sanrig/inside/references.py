@@ -91,8 +91,16 @@ class References:
                 continue
             if not found:
                 self._set_aside(test, f"The count of {describe(thing)} drifts", history)
-            for culprit in found:
+            for culprit in self._forgetful_deallocator(thing, history, surplus) or found:
                 self._report(test, thing, culprit, story(history.calls), history.note)
+
+    def _forgetful_deallocator(self, thing: Any, history: History, surplus: int) -> list[Culprit]:
+        """If freed instances kept their type's reference, the lines that made them are innocent."""
+        deallocator = self._deallocator(thing)
+        has_dropped = any(call.stored < 0 < call.surplus for call in history.calls)
+        return (
+            [Culprit("deallocator", (deallocator,), (), surplus)] if deallocator and has_dropped and surplus > 0 else []
+        )
 
     def _is_unheld(self, thing: Any, surplus: int, found: list[Culprit], counts: Counts, run: Run) -> bool:
         """The last resort, being slow: a holder may be a spare slot of a container that is older than the test."""

@@ -20,6 +20,11 @@ def test_type_is_kept():
     counts.Careless()
 
 
+def test_type_is_kept_by_garbage():
+    cycle = [counts.Careless()]
+    cycle.append(cycle)
+
+
 def test_type_is_released_twice():
     counts.Hasty()
 
