@@ -66,6 +66,18 @@ def test_an_own_operator_new_is_green_only_if_it_calls_malloc(project):
     assert "The heap of arena:" in project.test("--leaks", "off", "-k", "counting").expect(0).unchecked
 
 
+def test_replacing_only_the_basic_operators_is_no_mismatch(project):
+    source = """
+        #include <cstdlib>
+        void* operator new(std::size_t size) { return std::malloc(size); }
+        void operator delete(void* block) noexcept { std::free(block); }
+        int* volatile number;
+        int main() { number = new int; delete number; }
+    """
+    project.cmake("add_executable(t t.cc)\nadd_test(t t)", {"t.cc": source}, "CXX")
+    assert "the project replaces operator new" in project.test().expect(0).unchecked
+
+
 @needs("ar")
 @pytest.mark.parametrize("mode", ["rcs", "rcsT"])
 def test_the_members_of_an_archive(project, mode):

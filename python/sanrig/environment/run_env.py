@@ -43,6 +43,7 @@ class RunEnv:
     suppression_files: Mapping[str, str] = field(default_factory=dict)  # by the variable that names each
     symbolizer: str | None = None
     needs_names: bool = False  # a binary has suppressions built in
+    replaces_new: bool = False  # a binary has an operator new of its own
     leak_switches: Path | None = None  # holds a file for each instrumented program, which turns leak checks on
     has_cuda: bool = False
     native: tuple[Entry, ...] = ()  # for every process but those in the package's environment
@@ -82,6 +83,8 @@ class RunEnv:
             yield from needs.unchecked
         for text in self.weakened(Launch()):
             yield f"What your options turn off: {text}."
+        if self.replaces_new and "address" in self.profile.sanitizers:
+            yield "Mismatches between new, malloc, delete and free: the project replaces operator new."
         if self.suppression_files or self.needs_names:
             yield "Whatever matches a suppression."
 
@@ -201,6 +204,8 @@ class RunEnv:
             yield from needs.options
         if sanitizer in ("address", "leak") and self.has_leak_sanitizer:
             yield Option("detect_leaks", "1", "also where a program's built-in options say otherwise")
+        if sanitizer == "address" and self.replaces_new:
+            yield Option("alloc_dealloc_mismatch", "0", "ASan's forms of delete do not forward to the project's own")
         if sanitizer == "address" and self.has_cuda:
             yield Option("protect_shadow_gap", "0", "CUDA maps memory there, and would say that it is out of memory")
         # A 32-bit process must say that it ran out of address space, so that its shard can be split.
