@@ -10,6 +10,8 @@ from typing import Any
 
 import pytest
 
+from .loading import CheckFailed, load_helper
+
 
 class Refusals:
     def __init__(self) -> None:
@@ -20,7 +22,7 @@ class Refusals:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:
         if not self._is_hooked:
             self._is_hooked = True
-            self._library.sanrig_hook_python()
+            self._library.sanrig_hook_python(ctypes.c_void_p(_frame_visitor()))
             gc.freeze()  # keeps the collections below short
         gc.collect()  # empties the free lists: an object from one of them never reaches the allocator
         self._library.sanrig_begin_test(json.dumps(item.nodeid).encode())
@@ -33,3 +35,10 @@ class Refusals:
         outcome = yield
         has_failed = outcome.excinfo or getattr(item, "_excinfo", None)  # where pytest keeps a unittest case's failures
         self._library.sanrig_end_test(int(bool(has_failed)))
+
+
+def _frame_visitor() -> int:
+    try:
+        return int(load_helper().frame_visitor())
+    except CheckFailed:  # the first run of the tests has reported that
+        return 0

@@ -35,12 +35,20 @@ static PyObject* loses_buffer(PyObject* module, PyObject* text) {
   return copy;
 }
 
+static PyObject* maybe_twice(PyObject* module, PyObject* is_twice) {
+  PyObject* text = PyBytes_FromStringAndSize(NULL, 64);
+  if (!text || is_twice != Py_True) return text;
+  PyObject* kept = PyBytes_FromStringAndSize(NULL, 32);
+  PyObject* second = kept ? PyBytes_FromStringAndSize(NULL, 16) : NULL;
+  static PyObject* cache;
+  Py_XSETREF(cache, kept);
+  Py_DECREF(text);
+  return second;
+}
+
 static PyMethodDef methods[] = {
-    {"careful", careful, METH_O},
-    {"unchecked", unchecked, METH_O},
-    {"loses_object", loses_object, METH_O},
-    {"loses_buffer", loses_buffer, METH_O},
-    {NULL},
+    {"maybe_twice", maybe_twice, METH_O},   {"careful", careful, METH_O},           {"unchecked", unchecked, METH_O},
+    {"loses_object", loses_object, METH_O}, {"loses_buffer", loses_buffer, METH_O}, {NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pairs", NULL, -1, methods};

@@ -114,7 +114,7 @@ uint32_t python_place(void) {
 
 void for_frame_stacks(void (*visit)(const void*, size_t)) {
 #if PY_VERSION_HEX >= 0x030B0000
-  PyThreadState* thread = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+  PyThreadState* thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
   for (; thread; thread = PyThreadState_Next(thread)) {
     for (_PyStackChunk* chunk = thread->datastack_chunk; chunk; chunk = chunk->previous) {
       PyObject** top = chunk == thread->datastack_chunk ? thread->datastack_top : chunk->data + chunk->top;

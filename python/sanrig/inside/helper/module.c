@@ -183,6 +183,10 @@ static PyObject* want_none(PyObject* module, PyObject* unused) {
   Py_RETURN_NONE;
 }
 
+static PyObject* frame_visitor(PyObject* module, PyObject* unused) {
+  return PyLong_FromSize_t((size_t)for_frame_stacks);
+}
+
 static PyMethodDef methods[] = {
     {"install", install, METH_O, "Watch malloc and free. Whether frames can be read, and free lists are in hand."},
     {"set_tag", set_tag, METH_VARARGS, "Tag the blocks from now on, with or without their births."},
@@ -201,6 +205,7 @@ static PyMethodDef methods[] = {
     {"want_stack", want_stack, METH_VARARGS, "Take the stack of the block with this birth."},
     {"want_survivors", want_survivors, METH_O, "The same for each live block after this serial."},
     {"want_none", want_none, METH_NOARGS, "Forget which stacks were wanted."},
+    {"frame_visitor", frame_visitor, METH_NOARGS, "The address of for_frame_stacks, for another library's checks."},
     {NULL},
 };
 

@@ -13,6 +13,8 @@
 enum { kBreakpoint = 0xCC, kSingleStep = 0x100, kPage = 4096, kWipedWords = 4096 };
 
 WEAK int __lsan_do_recoverable_leak_check(void);
+WEAK void __lsan_register_root_region(const void* start, size_t size);
+WEAK void __lsan_unregister_root_region(const void* start, size_t size);
 WEAK int __sanitizer_get_ownership(const void* block);
 
 static volatile uint8_t* return_address;
@@ -21,11 +23,18 @@ static uintptr_t callers_stack, next_address, next_stack;
 static bool has_ended, is_wiped;
 static THREAD_LOCAL bool is_refused_thread;
 
+static bool has_leaks(void) {
+  for_python_frames(__lsan_register_root_region);
+  bool found = __lsan_do_recoverable_leak_check();
+  for_python_frames(__lsan_unregister_root_region);
+  return found;
+}
+
 static void end_call(const char* how) {
   has_ended = true;
   *return_address = original_byte;
   write_record(trial_log, NULL, 0, "%s", how);
-  if (may_have_leaked() && __lsan_do_recoverable_leak_check()) write_recent_blocks(trial_log);
+  if (may_have_leaked() && has_leaks()) write_recent_blocks(trial_log);
   write_record(trial_log, NULL, 0, "checked");
   shorten_trial();
 }

@@ -18,6 +18,7 @@ WEAK void PyMem_SetAllocator(int domain, Allocator* allocator);
 
 char current_test[kNameLimit];
 static Allocator originals[kDomains];
+static void (*frame_visitor)(VisitRange);
 
 static const char* const kMallocs[kDomains] = {"PyMem_RawMalloc", "PyMem_Malloc", "PyObject_Malloc"};
 static const char* const kReallocs[kDomains] = {"PyMem_RawRealloc", "PyMem_Realloc", "PyObject_Realloc"};
@@ -45,7 +46,12 @@ static void hooked_free(void* context, void* block) {
   original->free(original->context, block);
 }
 
-EXPORT void sanrig_hook_python(void) {
+void for_python_frames(VisitRange visit) {
+  if (frame_visitor) frame_visitor(visit);
+}
+
+EXPORT void sanrig_hook_python(void (*visitor)(VisitRange)) {
+  frame_visitor = visitor;
   for (int domain = 0; domain < kDomains; domain++) {
     PyMem_GetAllocator(domain, &originals[domain]);
     Allocator hooked = {&originals[domain], hooked_malloc, hooked_calloc, hooked_realloc, hooked_free};

@@ -77,4 +77,6 @@ void await_return(const Site* site, const Stack* stack);
 void notice_catch(uintptr_t stack_pointer);
 
 // python.c
+typedef void (*VisitRange)(const void* start, size_t size);
 extern char current_test[];
+void for_python_frames(VisitRange visit);  // LSan does not know where CPython keeps its local variables
