@@ -28,6 +28,7 @@ def test_a_long_stack_keeps_the_bug_and_the_test():
 def test_an_error_under_python_has_the_python_stack(slices):
     _, run = slices
     assert "called from Python:\n    read_last  test_slices.py:5\n    test_last  test_slices.py:9\n" in run.output
+    assert "sanrig_inside" not in run.output
     assert ("leak", "width", "test_slices.py::test_width") in run.blamed
 
 

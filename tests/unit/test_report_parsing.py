@@ -148,6 +148,7 @@ def test_any_suppression_file_is_read_or_refused(text):
         ("Box::operator<(Box const&) const", "Box::operator<"),
         ("operator new(unsigned long)", "operator new"),
         ("fill.constprop.0", "fill"),
+        ("lib::parse::<u8>", "lib::parse"),
         ("fill(_object*) (.constprop.0.isra.0)", "fill"),
     ],
 )

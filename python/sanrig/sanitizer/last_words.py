@@ -40,7 +40,7 @@ def _companion(log: Path, name: str) -> str:
 
 def parse_python_stack(text: str) -> tuple[Frame, ...]:
     """As faulthandler prints it."""
-    rows = _PYTHON_FRAME.findall(text)
+    rows = _PYTHON_FRAME.findall(without_runner_frames(text))
     return tuple(Frame(function=_unescaped(name), file=_unescaped(file), line=int(line)) for file, line, name in rows)
 
 

@@ -16,6 +16,7 @@ def short_function(name: str) -> str:
     while count:
         name, count = re.subn(r"<[^<>]*>|\([^()]*\)", "", name)
     name = re.sub(r" (?:const|volatile|&&?)(?=$|::| )", "", name)
+    name = name.removesuffix("::")  # what is left of Rust's `parse::<T>`
     if "operator " not in name:
         name = name.rpartition(" ")[2] or name  # a template's name starts with its return type
     return name.replace("\0", operators[-1]) if operators else name
