@@ -14,7 +14,7 @@ from sanrig.frameworks.suite import Suite
 from sanrig.host.probes import problems_with
 from sanrig.project import advice
 from sanrig.project.build import Build
-from sanrig.project.builder import OtherCompiler, cache_dir, choose_toolchain, note_options
+from sanrig.project.builder import OtherCompiler, cache_dir, choose_toolchain
 from sanrig.project.choice import Chooser
 from sanrig.project.compiling_tests import with_compilers
 from sanrig.project.interpreter import Interpreter
@@ -83,7 +83,6 @@ def prepare(
 ) -> Prepared:
     """With `needs_tests`, a project that has none is refused before it is compiled."""
     bare = check_host(request, profile, emit)
-    note_options(request)
     chooser = Chooser(request, project, profile, bare.toolchain, emit)
     try:
         with _explained(project):

@@ -20,7 +20,6 @@ from sanrig.project.kinds import Project
 from sanrig.project.linked import linked_arguments, linked_key
 from sanrig.project.tree import Tree
 from sanrig.settings import Profile, Request
-from sanrig.settings.saving import build_options
 from sanrig.toolchain import Toolchain, detect
 from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
 
@@ -31,17 +30,6 @@ _CONFIGURE_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "CM
 def cache_dir(request: Request) -> Path:
     """What all the trees of a build folder share."""
     return files.claim(request.build_dir / "sanrig-cache")
-
-
-def note_options(request: Request) -> None:
-    path, options = cache_dir(request) / "options.json", build_options(request)
-    if (files.recall(path, "") or {}) != options:
-        files.remember(path, "", options)
-
-
-def last_options(request: Request) -> dict[str, Any]:
-    """The build options that the last build had from its command line, by their settings' names."""
-    return dict(files.recall(request.build_dir / "sanrig-cache" / "options.json", "") or {})
 
 
 def choose_toolchain(request: Request, cache: Path, profile: Profile | None = None) -> Toolchain:
