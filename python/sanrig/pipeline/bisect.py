@@ -14,8 +14,8 @@ from sanrig.model import Finding, Status
 from sanrig.pipeline import commands
 from sanrig.report.summary import Summary
 from sanrig.report.text import count, headline, printable
-from sanrig.sanitizer.blame import is_test_code
 from sanrig.sanitizer.kinds import is_fatal
+from sanrig.sanitizer.roles import is_test_code
 from sanrig.settings import Request
 
 MOST_SUSPECTS = 20

@@ -10,6 +10,7 @@ from sanrig.model import Frame, Stack
 from sanrig.sanitizer.fingerprint_v1 import last_name
 from sanrig.sanitizer.helpers import Helpers, IsHelper, IsTest, site_past
 from sanrig.sanitizer.reports import HISTORY_STACKS, REFERENCE_STACK, Report, native_stacks
+from sanrig.sanitizer.roles import is_named_as_test_file, is_test_code, is_test_function
 from sanrig.sanitizer.sources import Sources, is_runtime
 
 NEAR = 16  # bytes: the least gap between blocks. Further out, the report may name a neighbour.
@@ -20,8 +21,6 @@ _BAD_RELEASE = re.compile(r"double-free|bad-free|.*-mismatch")
 _FREED = re.compile(r"(?i)(block was )?free'?d")
 _ALLOCATED = re.compile(r"(?i)(previously |block was )?alloc(at|')e?d")
 _DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
-_TEST_FUNCTION = re.compile(r"(?i:(^|_|::)tests?(_|\d|$))|^w?main$|^test[A-Z]|TestBody|DOCTEST_ANON|C_?A_?T_?C_?H.*\d$")
-_TEST_FILE = re.compile(r"(?i:(^|[/_.-])(unit_?)?test(s|ing|suite)?[/_.\d-])|Tests?\.")
 
 
 @dataclass(frozen=True)
@@ -130,17 +129,11 @@ def _own(frames: Sequence[Frame]) -> list[Frame]:
     return [frame for frame in frames if frame.in_project]
 
 
-def is_test_code(frame: Frame) -> bool:
-    return _TEST_FILE.search(frame.file) is not None or _is_test_function(frame)
-
-
-def _is_test_function(frame: Frame) -> bool:
-    return _TEST_FUNCTION.search(frame.function) is not None
-
-
 def _test_code(frames: Sequence[Frame]) -> IsTest:
-    """Where the whole stack lies in files of tests, the other functions there count as the project's."""
-    return _is_test_function if all(_TEST_FILE.search(frame.file) for frame in frames) else is_test_code
+    """If the whole stack is in test files, only the test functions count as tests."""
+    if all(is_named_as_test_file(frame.file) for frame in frames):
+        return is_test_function
+    return is_test_code
 
 
 def _call(caller: Frame, callee: str) -> str:

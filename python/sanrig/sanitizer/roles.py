@@ -1,4 +1,9 @@
-"""Tells a project's tests from the code that they test, by the names of files and functions."""
+"""Tells a project's tests from the code that they test, by the names of files and functions.
+
+There are two rules. `is_test_code` goes into finding ids, so it is fixed and ignores the settings: a change to it would
+break stored baselines. `Roles` serves coverage and --fail-allocations. It also counts examples, benchmarks and fuzzers
+as tests, and follows the 'test-sources' setting.
+"""
 
 import re
 from collections.abc import Iterable
@@ -7,6 +12,11 @@ from pathlib import PurePath
 
 from sanrig.model import Frame
 
+# For `is_test_code`
+_TEST_FUNCTION = re.compile(r"(?i:(^|_|::)tests?(_|\d|$))|^w?main$|^test[A-Z]|TestBody|DOCTEST_ANON|C_?A_?T_?C_?H.*\d$")
+_TEST_FILE = re.compile(r"(?i:(^|[/_.-])(unit_?)?test(s|ing|suite)?[/_.\d-])|Tests?\.")
+
+# For `Roles`
 _FOLDER = re.compile(
     r"(?i)(\w+[-_])?(unit)?test(s|ing|suite)?([-_]\w+)?|t|spec|regress|examples?|bench(es|marks?)?|fuzz(ers?|ing)?"
 )
@@ -15,9 +25,21 @@ _FILE = re.compile(r"(?i:test.*|.*[-_.](unit)?tests?[-_.\d].*|.*(?<!la)(?<!con)(
 _FUNCTION = re.compile(r"main|.*::TestBody|DOCTEST_ANON_.*|C_?A_?T_?C_?H.*|.*::test_method")
 
 
+def is_test_code(frame: Frame) -> bool:
+    return is_named_as_test_file(frame.file) or is_test_function(frame)
+
+
+def is_named_as_test_file(file: str) -> bool:
+    return _TEST_FILE.search(file) is not None
+
+
+def is_test_function(frame: Frame) -> bool:
+    return _TEST_FUNCTION.search(frame.function) is not None
+
+
 class Roles:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
-        """`patterns` are the user's. One that starts with ! names files that are no tests."""
+        """`patterns` are the user's. One that starts with ! names files that are not tests."""
         self._patterns = tuple(patterns)
         self._drivers: set[str] = set()
         self._known: dict[str, bool | None] = {}
