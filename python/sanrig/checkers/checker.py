@@ -73,6 +73,7 @@ class Checker:
     options: tuple[Option, ...] = ()  # defaults for a sanitizer's variable
     packages: tuple[str, ...] = ()  # Debian's, beside the compiler's own
     inputs: tuple[str, ...] = ()  # the user's variables that can stop it from working
+    tracks_heap: bool = False  # it follows each block from malloc, so Python must not use its own allocator
     # The words before each command, given the folder for its logs.
     prefix: Callable[[Setup, Path], tuple[str, ...]] = lambda setup, logs: ()
     # Raises `CannotVouch` for a build that it would misjudge.

@@ -153,6 +153,7 @@ VALGRIND = Checker(
     elsewhere="Check uninitialized reads on Linux.",
     packages=("valgrind",),
     probes=(replace(UNINITIALIZED_PROBE, diagnose=_diagnose), replace(LEAK_PROBE, diagnose=_diagnose)),
+    tracks_heap=True,
     log="valgrind-",
     read_log=_read_log,
     flags=_FLAGS,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig import files
-from sanrig.checkers import Built
+from sanrig.checkers import Built, checkers_of
 from sanrig.environment.dsyms import link_dsyms
 from sanrig.environment.libraries import library_path
 from sanrig.environment.run_env import Entry, Launch, RunEnv
@@ -97,12 +97,12 @@ def _native_entries(build: Build) -> tuple[Entry, ...]:
 def _python_entries(build: Build, installed: Installed) -> tuple[Entry, ...]:
     tree = build.tree.path
     is_free_threaded = installed.site.parent.name.endswith("t")  # lib/python3.14t; it refuses PYTHONMALLOC=malloc
-    watches_heap = (build.profile.finds_leaks or build.profile.tool == "valgrind") and not is_free_threaded
+    needs_malloc = any(checker.tracks_heap for checker in checkers_of(build.profile)) and not is_free_threaded
     wanted = (
         ("PATH", installed.python.parent, "the environment with the package; its Python loads the runtime by itself"),
         ("VIRTUAL_ENV", installed.python.parents[1], "as above"),
         ("PYTHONPYCACHEPREFIX", tree / "pycache", "keeps bytecode out of the sources"),
-        ("PYTHONMALLOC", watches_heap and "malloc", "lets the sanitizer see each Python object"),
+        ("PYTHONMALLOC", needs_malloc and "malloc", "lets the sanitizer see each Python object"),
         ("PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED", "0"), "every process collects the same tests"),
         ("PY_IGNORE_IMPORTMISMATCH", "1", "tests inside the package are imported from the installed copy"),
         ("HYPOTHESIS_STORAGE_DIRECTORY", tree / "hypothesis", "keeps its database out of the sources"),
