@@ -19,7 +19,6 @@ from sanrig.sanitizer.roles import is_test_code
 from sanrig.settings import Request
 
 MOST_SUSPECTS = 20
-_NO_TEST = "it lacks the test"
 _DIFF = ("diff", "--relative", "--find-renames", "--unified=0", "--no-color", "--no-ext-diff")
 _PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")  # whatever the user's settings say
 
@@ -38,6 +37,7 @@ class Trial:
     reason: str = ""
     finding: Finding | None = None  # as that commit shows it
     others: frozenset[str] = frozenset()  # the ids of its other findings
+    lacks_test: bool = False
 
 
 def bisect(request: Request, finding: Finding, good: str, bad: str, carry: Sequence[Path]) -> ExitCode:
@@ -140,7 +140,7 @@ class _Search:
         for commit in commits[:MOST_SUSPECTS]:
             _say(f"  {self._checkout.title(commit)}")
         _say(f"The logs in {self._logs} say why each was skipped.")
-        if not self._checkout.carried and any(trial.reason == _NO_TEST for trial in self._trials.values()):
+        if not self._checkout.carried and any(trial.lacks_test for trial in self._trials.values()):
             _say(f"To give them today's test, add {self._carry_options()}, and the build file that registers it.")
 
     def _carry_options(self) -> str:
@@ -152,7 +152,7 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
     if not summary.shares:
         return Trial(Verdict.SKIP, "it does not build")
     if not summary.tests:
-        return Trial(Verdict.SKIP, _NO_TEST)
+        return Trial(Verdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
         return Trial(Verdict.SKIP, summary.problems[0].message.partition("\n")[0])
     if fatal := [finding for finding in summary.findings if is_fatal(finding.kind) and not finding.allocation]:
