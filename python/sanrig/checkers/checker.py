@@ -14,6 +14,7 @@ from sanrig.toolchain.table import Row
 
 GNU = ("gcc", "clang")
 MSVC_LIKE = ("msvc", "clang-cl")
+LEAKS_OFF = "Leaks: the check is off."
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sanrig.binary import Binary
-from sanrig.checkers.checker import GNU, MSVC_LIKE, Checker, Probe, Setup
+from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, Setup
 from sanrig.errors import CannotVouch
 from sanrig.model import Problem
 from sanrig.process import Command, capture
@@ -68,7 +68,7 @@ def _diagnose(setup: Setup, program: Path) -> Problem | None:
 
 def _unchecked(setup: Setup) -> Iterator[str]:
     if not setup.checks_leaks:
-        yield "Leaks: the check is off."
+        yield LEAKS_OFF
     yield "Host code: compute-sanitizer sees only the GPU. '-p asan --cuda' checks the host."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sanrig.checkers.checker import GNU, MSVC_LIKE, Checker, Probe, Setup
+from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, Setup
 from sanrig.checkers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.openmp import needs_for_openmp
 from sanrig.sanitizer import remainder
@@ -39,7 +39,7 @@ def unchecked(setup: Setup) -> Iterator[str]:
     if setup.profile.finds_leaks and system != "linux":
         yield f"Leaks, except through a leak log: there is no LeakSanitizer on {system}."
     elif setup.profile.finds_leaks and not setup.checks_leaks:
-        yield "Leaks: the check is off."
+        yield LEAKS_OFF
     if "memory" not in setup.profile.sanitizers:
         yield "Reads of uninitialized memory: '-p valgrind' checks them."
     if "address" in setup.profile.sanitizers and _lacks_annotations(setup):

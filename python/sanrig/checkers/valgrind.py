@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanrig.binary import Binary
 from sanrig.checkers import interpreter_noise
-from sanrig.checkers.checker import GNU, Built, Checker, Needs, Setup
+from sanrig.checkers.checker import GNU, LEAKS_OFF, Built, Checker, Needs, Setup
 from sanrig.checkers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.sanitizers import LEAK_PROBE, UNINITIALIZED_PROBE
 from sanrig.model import Problem, SetAside
@@ -134,7 +134,7 @@ def _diagnose(setup: Setup, _program: Path) -> Problem | None:
 def _unchecked(setup: Setup) -> Iterator[str]:
     yield "Overflows of stack and global arrays: Valgrind guards only the heap. '-p asan' checks them."
     if not setup.checks_leaks:
-        yield "Leaks: the check is off."
+        yield LEAKS_OFF
 
 
 def _verify_use(logs: Sequence[Path], binaries: Sequence[Binary]) -> Problem | None:

@@ -2,9 +2,10 @@
 
 import errno
 import signal
+import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -93,7 +94,7 @@ def preparations(
 
 
 def _known_findings(request: Request) -> tuple[KnownFinding, ...] | None:
-    if request.no_baseline or not (request.settings.baseline or request.baseline_file.exists()):
+    if request.no_baseline or not request.has_baseline:
         return None
     if not request.baseline_file.exists():
         hint = "Check the path. To make it, run with --no-baseline and then 'sanrig record baseline'."
@@ -153,6 +154,15 @@ def aside(event: Event) -> None:
         print(event.text, file=sys.stderr)
     elif isinstance(event, Problem):
         print(f"{event.message}\n{event.hint}", file=sys.stderr)
+
+
+def run_in_foreground(argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None) -> int:
+    """Ctrl-C goes only to the command, which may be a debugger."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(argv, cwd=cwd, env=env)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 @contextmanager

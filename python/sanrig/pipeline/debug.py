@@ -2,7 +2,6 @@
 
 import io
 import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from sanrig.fixing.debuggers import Place, Session, Stop
 from sanrig.frameworks.suite import Suite
 from sanrig.model import Finding, Invocation, Stack
 from sanrig.pipeline import commands, lookup, preparation, stages
-from sanrig.pipeline.commands import aside, session
+from sanrig.pipeline.commands import aside, run_in_foreground, session
 from sanrig.pipeline.env import only_profile
 from sanrig.project.kinds import identify
 from sanrig.report.summary import Summary
@@ -77,7 +76,7 @@ def debug(request: Request, wanted: Finding | str, program: str | None, options:
         debugged = Session(plan.test.invocation, plan.test.env, stop, Path(scratch), tuple(options))
         for process in plan.set_up:
             process.run()
-        code = _interact(debuggers.command_line(debugger, debugged), plan.test.invocation.folder)
+        code = run_in_foreground(debuggers.command_line(debugger, debugged), cwd=plan.test.invocation.folder)
         for process in plan.clean_up:
             process.run()
     return code
@@ -157,11 +156,3 @@ def _places(finding: Finding, stack: Stack) -> tuple[Place, ...]:
         source = next((call for call in inlined if call.line == frame.line), inlined[-1])
         places += [(source.file, source.line)] if source.line else []
     return tuple(places)
-
-
-def _interact(argv: Sequence[str], folder: str) -> int:
-    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to the debugger
-    try:
-        return subprocess.call(argv, cwd=folder)
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -3,8 +3,6 @@
 import os
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -19,7 +17,7 @@ from sanrig.events import Emit, Unchecked
 from sanrig.host.probes import needs_preload
 from sanrig.model import Status, TestResult
 from sanrig.pipeline import preparation
-from sanrig.pipeline.commands import aside, session
+from sanrig.pipeline.commands import aside, run_in_foreground, session
 from sanrig.pipeline.env import launch_in, only_profile
 from sanrig.project.builder import cache_dir
 from sanrig.project.kinds import identify
@@ -93,10 +91,5 @@ def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path, emit
 def _call(argv: Sequence[str], env: dict[str, str]) -> int:
     if not shutil.which(argv[0], path=env.get("PATH", os.defpath)):
         raise UsageError(f"The command '{argv[0]}' was not found.", "Give its path.")
-    # Ctrl-C belongs to the command, which may be a debugger.
-    previous = signal.signal(signal.SIGINT, lambda *_: None)
-    try:
-        code = subprocess.call(argv, env=env)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    code = run_in_foreground(argv, env=env)
     return 128 - code if code < 0 else code

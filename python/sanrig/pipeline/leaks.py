@@ -140,7 +140,7 @@ class Hunt:
             return Problem(f"LeakSanitizer was never loaded into {self.argv[0]}.", hint)
         return None
 
-    def _reproduce(self, tests: Sequence[str], allocation: str) -> str:
+    def _reproduce(self, tests: Sequence[str], _allocation: str) -> str:
         request, words = self.request, ["sanrig", "leaks"]
         if request.settings.leaks == "growth":
             words += ["--leaks", "growth"]
@@ -150,7 +150,7 @@ class Hunt:
             words += ["--build-dir", str(request.build_dir)]
         for path in request.options.get("suppressions", ()):
             words += ["--suppressions", str(path)]
-        if request.settings.baseline or request.baseline_file.exists():
+        if request.has_baseline:
             words.append("--no-baseline")
         if tests and list(tests) != [self.name]:
             words += ["-j", "1", "-k", f"^({'|'.join(map(re.escape, tests))})$"]

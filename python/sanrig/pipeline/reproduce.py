@@ -53,7 +53,7 @@ def _options(request: Request) -> Iterator[str]:
     for path in given.get("suppressions", ()):
         yield from ("--suppressions", _short(path))
     yield from (f"--{name}" for name in ("cuda", "coverage") if given.get(name))
-    if request.settings.baseline or request.baseline_file.exists():
+    if request.has_baseline:
         yield "--no-baseline"
 
 

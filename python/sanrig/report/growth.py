@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sanrig.errors import ExitCode
 from sanrig.model import Finding
 from sanrig.report.summary import Summary
-from sanrig.report.text import printable
+from sanrig.report.text import place_text, printable
 
 MOST_PLACES = 10
 
@@ -25,6 +25,5 @@ def _place(finding: Finding) -> str:
     location = finding.location
     if not location:
         return finding.id
-    place = f"{location.file}:{location.line}" if location.line else location.file
     holder = finding.note if finding.kind == "growth" else ""
-    return "  ".join(filter(None, [place, location.function, holder]))
+    return "  ".join(filter(None, [place_text(location), location.function, holder]))

@@ -13,13 +13,13 @@ SETTINGS_LIMIT = 4 << 20
 def load(directory: Path) -> Settings:
     """Read `sanrig.toml`, or else `[tool.sanrig]` in `pyproject.toml`. Neither has to exist."""
     own, shared = directory / "sanrig.toml", directory / "pyproject.toml"
-    shared_table = _tool_table(read_toml(shared))
+    shared_table = tool_table(read_toml(shared))
     if own.is_file() and shared_table:
         raise UsageError(f"Both {own} and [tool.sanrig] in {shared} hold settings.", "Keep one of them.")
     if own.is_file():
         document = read_toml(own)
         # People copy the table over from pyproject.toml with its heading.
-        path, table = own, _tool_table(document) if list(document) == ["tool"] else document
+        path, table = own, tool_table(document) if list(document) == ["tool"] else document
     else:
         path, table = shared, shared_table
     if not table:
@@ -42,8 +42,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
-def _tool_table(document: dict[str, Any]) -> Any:
-    table: Any = document
+def tool_table(document: Any) -> Any:
+    """`[tool.sanrig]`, or None."""
     for name in ("tool", "sanrig"):
-        table = next((v for k, v in table.items() if k.lower() == name), {}) if isinstance(table, dict) else {}
-    return table
+        key = key_in(document, name) if isinstance(document, dict) else None
+        if key is None:
+            return None
+        document = document[key]
+    return document
+
+
+def key_in(table: Any, name: str) -> str | None:
+    """The key as the file spells it."""
+    return next((key for key in table if key.lower().replace("-", "_") == name), None)

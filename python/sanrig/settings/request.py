@@ -119,6 +119,11 @@ class Request:
         return self.settings.baseline or self.directory / "sanrig-baseline.toml"
 
     @property
+    def has_baseline(self) -> bool:
+        """One is named, or the default file exists."""
+        return bool(self.settings.baseline) or self.baseline_file.exists()
+
+    @property
     def timings_file(self) -> Path:
         return self.settings.timings or self.directory / "sanrig-timings.json"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sanrig import files
-from sanrig.settings.loading import read_toml
+from sanrig.settings.loading import key_in, read_toml, tool_table
 from sanrig.settings.request import Request
 
 # Not those that suit one machine or one run, such as --python, --build-dir and -p.
@@ -27,9 +27,11 @@ def save(request: Request) -> str:
         return "There are no build options to save."
     path = _settings_file(request.directory)
     document = tomlkit.parse(files.read_user_text(path) if path.is_file() else "")
-    table: Any = _inner_table(document) if _inner_table(document) is not None else document
+    table = tool_table(document)
+    if table is None:
+        table = document
     for name, value in given.items():
-        key = _key_in(table, name) or name.replace("_", "-")
+        key = key_in(table, name) or name.replace("_", "-")
         if isinstance(value, dict):
             table.setdefault(key, tomlkit.inline_table()).update(value)
         else:
@@ -44,18 +46,4 @@ def build_options(request: Request) -> dict[str, Any]:
 
 def _settings_file(directory: Path) -> Path:
     shared = directory / "pyproject.toml"
-    return shared if _inner_table(read_toml(shared)) else directory / "sanrig.toml"
-
-
-def _inner_table(document: Any) -> Any:
-    """`[tool.sanrig]`, or None."""
-    for name in ("tool", "sanrig"):
-        if not isinstance(document, dict) or not (key := _key_in(document, name)):
-            return None
-        document = document[key]
-    return document
-
-
-def _key_in(table: Any, name: str) -> str | None:
-    """As the file spells it."""
-    return next((key for key in table if key.lower().replace("-", "_") == name), None)
+    return shared if tool_table(read_toml(shared)) else directory / "sanrig.toml"
