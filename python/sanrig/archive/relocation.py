@@ -66,7 +66,9 @@ def _short_link(target: Path, room: int) -> Path | None:
 
 
 def relocate(paths: Iterable[Path], in_text: Moves, in_binaries: Moves) -> None:
-    for path in paths if in_text else ():
+    if not in_text:
+        return
+    for path in paths:
         with path.open("rb") as file:
             start = file.read(4096)
         status = path.stat()

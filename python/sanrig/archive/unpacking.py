@@ -136,11 +136,13 @@ class Unpacker:
     @cached_property
     def _fitted(self) -> dict[str, str | None]:
         """What a binary gets for each place. None where nothing fits."""
+        return {old: self._fit(old, new) for old, new in self._compiled_in.items()}
+
+    def _fit(self, old: str, new: Path) -> str | None:
+        if Path(old) == new:
+            return old
         is_signed = self.toolchain.system == "darwin"
-        return {
-            old: old if Path(old) == new else None if is_signed else same_length(old, new)
-            for old, new in self._compiled_in.items()
-        }
+        return None if is_signed else same_length(old, new)
 
     @property
     def _stuck(self) -> list[str]:

@@ -76,7 +76,7 @@ def _merge(plan: Plan) -> Yaml:
 def _job(scripts: Scripts, *steps: Yaml) -> Yaml:
     job = scripts.job
     checkout = {"uses": "actions/checkout@v6", "with": {"submodules": "recursive", "persist-credentials": False}}
-    packages = [_run("Install packages", scripts, lines) for lines in [scripts.packages()] if lines]
+    packages = [_run("Install packages", scripts, scripts.packages())] if job.packages else []
     python = {"uses": "actions/setup-python@v6", "with": {"python-version": scripts.plan.python}}
     return {
         "runs-on": job.runner or RUNNERS[job.platform],

@@ -125,7 +125,8 @@ def _job(name: str, wanted: JobSettings, settings: Settings) -> Job:
         raise UsageError(f"CI job '{name}' has {partitions} partitions.", f"Give it from 1 to {MOST_PARTITIONS}.")
     if wanted.image and wanted.platform != "linux":
         raise UsageError(f"CI job '{name}' has an image, which only Linux jobs can.", "Remove it.")
-    if wanted.platform == "windows" and settings.kind in _POSIX_BUILD_TOOLS and "--kind" not in str(wanted.options):
+    has_own_kind = any("--kind" in option for option in wanted.options)
+    if wanted.platform == "windows" and settings.kind in _POSIX_BUILD_TOOLS and not has_own_kind:
         message = f"CI job '{name}' is for Windows, where sanrig cannot build a project of kind '{settings.kind}'."
         raise UsageError(message, "Take 'windows' out of its platforms.")
     profile = resolve_profile(wanted.profile, settings.profile)
@@ -150,11 +151,8 @@ def _usual_packages(job: Job, profile: Profile, settings: Settings) -> list[str]
         return ["ccache"]
     if settings.ci.packages is not None:
         return list(settings.ci.packages)
-    family, version = (
-        (match[1], match[2] or "")
-        if (match := re.fullmatch(r"(gcc|clang)(-\d+)?", job.compiler or ""))
-        else ("gcc", "")
-    )
+    match = re.fullmatch(r"(gcc|clang)(-\d+)?", job.compiler or "")
+    family, version = match.groups("") if match else ("gcc", "")
     clang = [f"clang{version}", f"libclang-rt{version}-dev", f"llvm{version}"]
     return [
         *(clang if family == "clang" else [f"g++{version}"]),

@@ -20,9 +20,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command | None = (
-            import_module(f"sanrig.cli.{cmd_name}").command if cmd_name in COMMANDS else None
-        )
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"sanrig.cli.{cmd_name}").command
         return command
 
 

@@ -33,9 +33,9 @@ def command(rest: tuple[str, ...], **given: Any) -> int:
 
     Nothing is rebuilt, and the environment is left as it is. A command that seems to leak is run again.
     """
-    from sanrig.pipeline.leaks import hunt
+    from sanrig.pipeline.leaks import find_leaks
     from sanrig.settings import Request
 
     if not rest:
         raise click.UsageError("Give the command after --, as in: sanrig leaks -- python repro.py")
-    return hunt(Request.create(".", **given), rest).exit_code
+    return find_leaks(Request.create(".", **given), rest).exit_code

@@ -24,7 +24,9 @@ _STATUSES = {"OK": Status.PASSED, "PASS": Status.PASSED, "SKIPPED": Status.SKIPP
 
 
 def read_tap(output: str) -> Iterator[ReportedCase]:
-    for position, match in enumerate(_TAP_LINE.finditer(output) if _TAP_PLAN.search(output) else (), 1):
+    if not _TAP_PLAN.search(output):
+        return
+    for position, match in enumerate(_TAP_LINE.finditer(output), 1):
         has_failed, number, text, directive = match.groups()
         status = Status.FAILED if has_failed else Status.PASSED
         if directive and (has_failed or directive.lower() == "skip"):
@@ -39,8 +41,10 @@ def read_check(output: str) -> Iterator[ReportedCase]:
 
 
 def read_cmocka(output: str) -> Iterator[ReportedCase]:
+    if not _CMOCKA_RUN.search(output):
+        return
     running = None
-    for word, name in _CMOCKA_LINE.findall(output) if _CMOCKA_RUN.search(output) else ():
+    for word, name in _CMOCKA_LINE.findall(output):
         if word == "RUN":
             running = name
         elif name == running:

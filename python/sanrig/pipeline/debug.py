@@ -68,7 +68,8 @@ def debug(request: Request, wanted: Finding | str, program: str | None, options:
         return summary.exit_code
     finding = _shown_again(wanted, summary)
     if finding:
-        print(printable(f"Going to the {headline(finding)}. {_REFUSED * bool(finding.allocation)}".strip()), flush=True)
+        advice = f" {_REFUSED}" if finding.allocation else ""
+        print(printable(f"Going to the {headline(finding)}.{advice}"), flush=True)
     elif isinstance(wanted, Finding):
         print(_NOT_SHOWN, flush=True)
     with tempfile.TemporaryDirectory(dir=trial.report_dir) as scratch:
@@ -154,5 +155,6 @@ def _places(finding: Finding, stack: Stack) -> tuple[Place, ...]:
     for frame, address in zip(own[start:], addresses, strict=True):
         inlined = symbols[address]
         source = next((call for call in inlined if call.line == frame.line), inlined[-1])
-        places += [(source.file, source.line)] if source.line else []
+        if source.line:
+            places.append((source.file, source.line))
     return tuple(places)

@@ -27,8 +27,9 @@ def examine(request: Request, echo: Echo) -> ExitCode:
         cache = Path(folder)
         chosen = choose_toolchain(request, cache)
         works = _try_toolchain(chosen, request, cache, echo)
-        for other in () if request.settings.toolchain else _other_toolchains(chosen, request, cache):
-            _try_toolchain(other, request, cache, echo)
+        if not request.settings.toolchain:
+            for other in _other_toolchains(chosen, request, cache):
+                _try_toolchain(other, request, cache, echo)
     echo("Tools")
     echo(_tool_line("symbolizer", find_symbolizer(), "Findings have no lines. Install llvm or binutils."))
     echo(_tool_line("ccache", shutil.which("ccache"), "Optional: it makes fresh builds quicker."))

@@ -36,10 +36,10 @@ def explain_flags(request: Request) -> Iterator[str]:
         yield _title(profile, toolchain)
         for stage, heading in _HEADINGS.items():
             rows = [(" ".join(flag.words), flag.reason) for flag in flags if flag.stage is stage]
-            yield from [f"\n{heading}:"] if rows else []
-            yield from (
-                f"  {words:<36}  {why}" if len(words) <= 36 else f"  {words}\n{'':40}{why}" for words, why in rows
-            )
+            if rows:
+                yield f"\n{heading}:"
+            for words, why in rows:
+                yield f"  {words:<36}  {why}" if len(words) <= 36 else f"  {words}\n{'':40}{why}"
         yield ""
 
 

@@ -43,7 +43,7 @@ PROFILE = "leaks"
 _MEMORY_ERRORS = "Memory errors: nothing was rebuilt with a sanitizer. 'sanrig test' does that, from the sources."
 
 
-def hunt(request: Request, argv: Sequence[str]) -> Summary:
+def find_leaks(request: Request, argv: Sequence[str]) -> Summary:
     if sys.platform != "linux":
         raise CannotVouch("'sanrig leaks' needs LeakSanitizer, and so Linux.", "On Windows, use WSL.")
     python = python_command(argv)
@@ -51,7 +51,7 @@ def hunt(request: Request, argv: Sequence[str]) -> Summary:
         _refuse_unsuitable(Path(locate(argv[0])), request)
     # A project's settings in this folder describe its own tests, and not this command.
     settings = replace(request.settings, tests=(), toolchain=None, pytest_args=(python and python.pytest_args) or ())
-    job = Hunt(replace(request, settings=settings), tuple(argv), python)
+    job = _LeaksCommand(replace(request, settings=settings), tuple(argv), python)
     summary = commands.reported(job.request, lambda emit: [partial(job.run, emit)])
     if settings.leaks == "growth":
         print(*ranking(summary), sep="\n")
@@ -72,7 +72,7 @@ def _refuse_unsuitable(program: Path, request: Request) -> None:
 
 
 @dataclass(frozen=True)
-class Hunt:
+class _LeaksCommand:
     request: Request
     argv: tuple[str, ...]
     python: PythonCommand | None

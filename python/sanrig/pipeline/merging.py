@@ -65,7 +65,9 @@ def _report_folders(source: Path, out: Path) -> Iterator[Path]:
 
 def _copy_logs(source: Path, target: Path) -> None:
     """Only plain files: a link in a downloaded report could lead anywhere."""
-    for parent, _, names in os.walk(source) if not source.is_symlink() else ():
+    if source.is_symlink():
+        return
+    for parent, _, names in os.walk(source):
         copy = target / os.path.relpath(parent, source)
         copy.mkdir(parents=True, exist_ok=True)
         for path in (Path(parent, name) for name in names if not name.startswith(".")):

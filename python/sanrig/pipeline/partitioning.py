@@ -23,11 +23,12 @@ def take_share(selected: Sequence[Suite], request: Request, build: Build, env: R
     if total > 1:
         has_timings = request.settings.timings or request.timings_file.exists()
         timings = read_timings(request.timings_file) if has_timings else {}
-        hands = deal(selected, total, for_profile(timings, profile.name, variant))
-        suites = share(selected, hands[number - 1])
-        plan = files.digest([sorted(hand) for hand in hands], profile.sanitizers, request.settings.leaks)
+        partitions = deal(selected, total, for_profile(timings, profile.name, variant))
+        suites = share(selected, partitions[number - 1])
+        plan = files.digest([sorted(ids) for ids in partitions], profile.sanitizers, request.settings.leaks)
         taken = {test.id for suite in suites for test in suite.tests}
-        positions = tuple(n for n, test in enumerate(t for suite in selected for t in suite.tests) if test.id in taken)
+        every_test = (test for suite in selected for test in suite.tests)
+        positions = tuple(position for position, test in enumerate(every_test) if test.id in taken)
     filters = (request.pattern, request.exclude, request.label, request.exclude_label, request.rerun_failed)
     return suites, Share(
         profile=profile.name,

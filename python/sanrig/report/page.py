@@ -71,5 +71,5 @@ def _tests(summary: Summary) -> list[list[Any]]:
 
 def _status(test: TestResult) -> str:
     if test.known:
-        return test.own_status or Status.FAILED if test.has_failed else "known"
+        return (test.own_status or Status.FAILED) if test.has_failed else "known"
     return "flaky" if test.flaky else test.status

@@ -36,9 +36,10 @@ class Partition(NamedTuple):
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Partition | None":
         """In a parallel job on GitLab or Azure, or in a Slurm array."""
-        for index, total in () if _is_matrix(env) else _PARTITION_VARIABLES:
-            if env.get(index) and env.get(total) not in (None, "", "1"):
-                return cls.parse(f"{env[index]}/{env[total]}", f"{index}/{total}")
+        if not _is_matrix(env):
+            for index, total in _PARTITION_VARIABLES:
+                if env.get(index) and env.get(total) not in (None, "", "1"):
+                    return cls.parse(f"{env[index]}/{env[total]}", f"{index}/{total}")
         return _slurm_partition(env) if env.get("SLURM_ARRAY_TASK_ID") else None
 
 
