@@ -102,3 +102,17 @@ def test_tap_cases_do_not_overrule_the_runner(project):
         "strict::3": "skipped",
     }
     assert [entry["tests"] for entry in run.report["set_aside"]] == [["lax::b"]]
+
+
+def test_a_baselined_finding_in_a_case_does_not_hide_that_the_program_fails(project):
+    source = """
+#include <stdio.h>
+static void leaks(void) { lose(); }
+int main(void) { leaks(); puts("a.c:1:leaks:PASS"); return getenv("TEARDOWN_FAILS") != 0; }
+"""
+    run = project.cmake("add_executable(a a.c)\nadd_test(t a)", {"a.c": BUGS + source}).test().expect(3)
+    assert run.blamed == {("leak", "lose", "t::leaks")}
+    project.sanrig("record", "baseline").expect(0)
+    assert "FAILED t " in project.test(env={"TEARDOWN_FAILS": "1"}).expect(1).output
+    project.test().expect(0)
+    assert "<failure" not in (project.path / ".sanrig/report/junit.xml").read_text()

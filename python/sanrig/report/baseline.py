@@ -82,8 +82,18 @@ def _entry(finding: Finding, before: Sequence[KnownFinding]) -> KnownFinding:
 def _marked(test: TestResult, summary: Summary) -> TestResult:
     if test.status is not Status.FINDING:
         return test
-    findings = summary.findings_of(test)
+    findings = summary.findings_of(test) or _findings_of_cases(test, summary)
     return replace(test, known=bool(findings) and all(finding.known for finding in findings))
+
+
+def _findings_of_cases(program: TestResult, summary: Summary) -> list[Finding]:
+    """A program that names its cases as it runs keeps its own verdict, while its findings go to those cases."""
+    prefix = f"{program.id}::"
+    return [
+        finding
+        for finding in summary.findings
+        if program.profile in finding.profiles and any(test.startswith(prefix) for test in finding.tests)
+    ]
 
 
 def _hidden(summary: Summary, entries: Sequence[KnownFinding]) -> Iterator[Unchecked]:
