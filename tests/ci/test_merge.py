@@ -6,6 +6,12 @@ import shutil
 import pytest
 
 from ci.reports import RING_BUGS, essence, read
+from sanrig import files
+from sanrig.events import Share
+from sanrig.model import Status
+from sanrig.model import TestResult as Result
+from sanrig.report import json_file
+from sanrig.report.summary import Summary
 from support import Project, Run
 
 CLEAN = "pushes|wraps|rejects|fixture"
@@ -42,8 +48,19 @@ def test_the_merged_report_is_the_single_runs(ring, tmp_path, options, env, code
         assert ring.shell(merged.findings[0]["reproduce"]) == 3
 
 
-def test_a_folder_of_reports_stands_for_them_all(clean_parts, tmp_path):
+def test_a_parent_folder_merges_every_report_in_it(clean_parts, tmp_path):
     assert len(merge(tmp_path, clean_parts[0].parent).expect(0).statuses) == 6
+
+
+def test_reports_at_different_depths_are_all_merged(tmp_path):
+    statuses = {"linux": Status.PASSED, "windows/report": Status.FAILED}
+    # These are not the parent's: a report's own reruns, and an earlier run in this checkout.
+    statuses |= {"linux/reproduce": Status.CRASHED, ".sanrig/report": Status.CRASHED}
+    for number, (name, status) in enumerate(statuses.items()):
+        summary = Summary(tests=(Result("t", "asan", status),), statements=(Share("asan", f"v{number}"),))
+        files.write_text(tmp_path / "reports" / name / "report.json", json_file.render(summary))
+    tests = merge(tmp_path, tmp_path / "reports").expect(1).report["tests"]
+    assert [test["status"] for test in tests] == ["passed", "failed"]
 
 
 def test_a_missing_partition(clean_parts, tmp_path):

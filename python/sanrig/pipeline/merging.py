@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from sanrig import files
@@ -51,16 +51,22 @@ def _is_in_checkout(baseline_file: Path, entries: Sequence[KnownFinding]) -> boo
     return any((baseline_file.parent / entry.file).is_file() for entry in entries)
 
 
-def _report_folders(source: Path, out: Path) -> Iterator[Path]:
-    """A report folder, its report.json, or a folder that a CI service has downloaded several into."""
+def _report_folders(source: Path, out: Path) -> list[Path]:
+    """`source` is a report folder, its report.json, or a folder that a CI service has downloaded several into."""
     if source.is_file() and source.name == "report.json":
         source = source.parent
-    if not (source / "report.json").exists():
-        for pattern in ("*/report.json", "*/*/report.json"):
-            if inside := sorted(path.parent for path in source.glob(pattern) if path.parent.resolve() != out):
-                yield from inside
-                return
-    yield source
+    if (source / "report.json").exists():
+        return [source]
+    children = _folders_with_reports(source, "*", out)
+    # A report folder may hold those of 'sanrig debug' and of reproduce commands.
+    deeper = [path for path in _folders_with_reports(source, "*/*", out) if not (path.parent / "report.json").exists()]
+    if children:  # then .sanrig/report is an earlier run in this checkout
+        deeper = [path for path in deeper if path.parent.name != ".sanrig"]
+    return [*children, *deeper] or [source]
+
+
+def _folders_with_reports(source: Path, pattern: str, out: Path) -> list[Path]:
+    return sorted(path.parent for path in source.glob(f"{pattern}/report.json") if path.parent.resolve() != out)
 
 
 def _copy_logs(source: Path, target: Path) -> None:
