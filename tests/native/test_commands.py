@@ -38,6 +38,25 @@ def test_exec_prints_findings_and_passes_on_other_exit_codes(built):
     built.sanrig("exec", "--", built.program, "fail").expect(77)
 
 
+def test_exec_is_not_clean_if_a_program_turns_its_leak_check_off(built):
+    command = ("sh", "-c", f"LSAN_OPTIONS=detect_leaks=0 {built.program} leak")
+    assert "leak check off" in built.sanrig("exec", "--", *command).expect(4).output
+    built.sanrig("exec", "--leaks", "off", "--", *command).expect(0)
+
+
+def test_exec_is_not_clean_if_the_build_hides_its_heap(project):
+    source = """
+        static char arena[1 << 20]; static unsigned long used;
+        void* operator new(unsigned long size) { return arena + (used += 64); }
+        void operator delete(void*) noexcept {}
+        void operator delete(void*, unsigned long) noexcept {}
+        int main() { new int; }
+    """
+    project.cmake("add_executable(a a.cc)\nadd_test(a a)", {"a.cc": source}, "CXX")
+    run = project.sanrig("exec", "--", "sh", "-c", ".sanrig/build/asan-*/native/a").expect(4)
+    assert run.output.count("The heap of a:") == 1
+
+
 @needs("gdb")
 def test_exec_lets_a_debugger_stop_on_the_bug(built):
     output = built.sanrig(

@@ -8,14 +8,15 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sanrig import files
 from sanrig.checkers.logs import log_files, read_logs
 from sanrig.errors import ExitCode, UsageError
-from sanrig.events import Emit, Unchecked
+from sanrig.events import Emit, Event, Unchecked
 from sanrig.host.probes import needs_preload
-from sanrig.model import Status, TestResult
+from sanrig.model import Problem, Status, TestResult
 from sanrig.pipeline import preparation
 from sanrig.pipeline.commands import aside, run_in_foreground, session
 from sanrig.pipeline.env import launch_in, only_profile
@@ -25,6 +26,7 @@ from sanrig.report import folder
 from sanrig.report.summary import Collector
 from sanrig.report.terminal import details
 from sanrig.report.text import printable
+from sanrig.run.evidence import missed_leak_checks
 from sanrig.sanitizer.processes import read_processes
 from sanrig.sanitizer.runtime_errors import RuntimeFault, problems
 from sanrig.settings import Request
@@ -34,9 +36,11 @@ TRACERS = ("gdb", "lldb", "strace", "ltrace", "rr", "cgdb")
 
 def execute(request: Request, argv: Sequence[str]) -> int:
     profile, collector = only_profile(request), Collector()
-    with session(request, aside):
-        prepared = preparation.prepare(request, identify(request.directory, request.settings), profile, aside)
-    if Path(argv[0]).name in TRACERS:
+    is_traced = Path(argv[0]).name in TRACERS
+    emit = aside if is_traced else partial(_collect, collector)
+    with session(request, emit):
+        prepared = preparation.prepare(request, identify(request.directory, request.settings), profile, emit)
+    if is_traced:
         return _trace(prepared, argv)
     with ExitStack() as stack:
         if keeps_reports := "report_dir" in request.options:
@@ -52,6 +56,13 @@ def execute(request: Request, argv: Sequence[str]) -> int:
     for line in details(summary):
         print(printable(line.text), file=sys.stderr)
     return summary.exit_code if summary.exit_code in (ExitCode.FINDING, ExitCode.CANNOT_VOUCH) else code
+
+
+def _collect(collector: Collector, event: Event) -> None:
+    """Problems with the host or the build count in the exit code, and are printed at the end with the findings."""
+    collector(event)
+    if not isinstance(event, Problem):
+        aside(event)
 
 
 def _trace(prepared: preparation.Prepared, argv: Sequence[str]) -> int:
@@ -73,7 +84,8 @@ def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path, emit
         for path in log_files(logs):
             path.unlink()
         code = _call(argv, prepared.env.variables(replace(launch, preload_everywhere=True)))
-    found = read_logs(log_files(logs), processes=read_processes(logs))
+    processes = read_processes(logs)
+    found = read_logs(log_files(logs), processes=processes)
     analysis = prepared.finding_builder.analyze(found.reports)
     findings = analysis.findings
     for entry in (*found.set_aside, *analysis.set_aside):
@@ -82,6 +94,9 @@ def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path, emit
         emit(replace(finding, tests=(), profiles=(name,), reproduce=shlex.join(["sanrig", *sys.argv[1:]])))
     for problem in (*problems(found.faults), *found.problems, *analysis.problems):
         emit(problem)
+    if prepared.env.has_leak_sanitizer and prepared.env.checks_leaks:
+        for problem in missed_leak_checks(Path(argv[0]).name, found, processes, main=None):
+            emit(problem)
     for text in (*found.unchecked, *analysis.unchecked):
         emit(Unchecked(name, text))
     emit(TestResult(shlex.join(argv), name, Status.FINDING if findings else Status.FAILED if code else Status.PASSED))
