@@ -14,10 +14,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sanrig import files
 from sanrig.archive import container
 from sanrig.archive.manifest import Manifest
+from sanrig.archive.packing import _checksums
 from sanrig.archive.relocation import Moves, same_length
 from sanrig.errors import CannotVouch
+from sanrig.project.build import Build
+from sanrig.project.kinds import Project
+from sanrig.project.tree import Tree
+from sanrig.settings.profiles import BUILT_IN
 from sanrig.toolchain import Toolchain
 
 GCC = Toolchain("gcc", "12", "linux", "x86_64")
@@ -119,3 +125,11 @@ def test_a_name_of_the_same_length_leads_to_the_folder(tmp_path, room):
     name = same_length("/" + "x" * (room - 1), folder)
     assert (len(name), Path(name).resolve()) == (room, folder)
     assert same_length("/src", folder) is None
+
+
+def test_sources_of_every_compiled_language_are_compared_with_the_checkout(tmp_path):
+    names = {"a.c", "a.rs", "a.S", "a.f90", "a.mm", "a.cppm", "a.ipp", "a.tcc", "a.inc", "a.pxi"}
+    for name in (*names, "data.txt", "target/CACHEDIR.TAG", "target/generated.rs"):
+        files.write_text(tmp_path / name, "")
+    build = Build(Project("cmake", tmp_path, tmp_path, {}), BUILT_IN["asan"], GCC, Tree(tmp_path / ".tree", "", print))
+    assert dict(_checksums(build)).keys() == names

@@ -22,7 +22,8 @@ PROBE = "probe/program"  # with deliberate bugs, to show that the sanitizer work
 _FOLDERS = ("native", "env", "inside", "bin", "pycache")
 _INTERMEDIATE = re.compile(r"(^|/)(CMakeFiles/|build/temp\.|[^/]+\.p/).*\.(o|obj|d|gch|pch)$|/\.ninja_deps$")
 _CODE = re.compile(
-    r".*\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inl|cu|cuh|pyx|pxd)|CMakeLists\.txt|meson\.build|Makefile\.am|configure\.ac"
+    r".*\.(c|cc|cpp|cxx|c\+\+|C|cppm|ixx|m|mm|h|hh|hpp|hxx|inl|inc|ipp|tcc|tpp|cu|cuh|pyx|pxd|pxi|rs|[sS]|asm|[fF](90)?)"
+    r"|CMakeLists\.txt|meson\.build|Makefile\.am|configure\.ac"
 )
 
 
@@ -171,5 +172,5 @@ def _has_copy(path: Path, build: Build) -> bool:
 
 
 def _is_generated(folder: Path) -> bool:
-    marks = ("pyvenv.cfg", "CMakeCache.txt", files.MARKER)
+    marks = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", files.MARKER)
     return folder.name.startswith(".") or any((folder / name).exists() for name in marks)
