@@ -58,8 +58,11 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, data):
         ("leaks = \n", "line 1", ""),
         (b"a = 1\n# caf\xe9\n", "line 2", "UTF-8"),
         (b"#" * (5 << 20), "larger than the limit", ""),
+        ("allocation-budget = 0", "not above 0", ""),
+        ("[tool.sanrigg]\nprofiles = 'tsan'", "no setting 'tool'", ""),
+        ("jobs = " + "1" * 5000, "not valid TOML", ""),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_mistake_is_named(tmp_path, data, message, hint):
     with pytest.raises(UsageError) as caught:
@@ -67,6 +70,15 @@ def test_a_mistake_is_named(tmp_path, data, message, hint):
     assert "sanrig.toml" in caught.value.message
     assert message in caught.value.message
     assert hint in caught.value.hint
+
+
+def test_an_empty_copied_table_is_no_mistake(tmp_path):
+    assert read(tmp_path, "[tool.sanrig]") == Settings()
+
+
+def test_a_pattern_with_a_huge_count_is_refused(tmp_path):
+    with pytest.raises(UsageError, match="not a regular expression"):
+        Request.create(tmp_path, pattern="a{99999999999999999999}")
 
 
 def test_two_settings_files_are_refused(tmp_path):

@@ -19,7 +19,8 @@ def load(directory: Path) -> Settings:
     if own.is_file():
         document = read_toml(own)
         # People copy the table over from pyproject.toml with its heading.
-        path, table = own, tool_table(document) if list(document) == ["tool"] else document
+        copied = tool_table(document) if list(document) == ["tool"] else None
+        path, table = own, document if copied is None else copied
     else:
         path, table = shared, shared_table
     if not table:
@@ -38,7 +39,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
     try:
         return tomllib.loads(read_user_text(path, SETTINGS_LIMIT))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 

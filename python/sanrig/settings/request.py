@@ -136,7 +136,7 @@ class Request:
         for pattern in filter(None, (self.pattern, self.exclude, self.label, self.exclude_label)):
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError) as error:
                 hint = "Put a backslash before characters such as [ ( and *."
                 raise UsageError(f"'{pattern}' is not a regular expression: {error}.", hint) from error
         if self.settings.toolchain and not self.settings.toolchain.is_file():

@@ -11,7 +11,7 @@ import cattrs
 from sanrig.errors import UsageError, suggest
 from sanrig.settings.schema import SETTINGS_VERSION, Mebibytes, Settings, parse_size
 
-_POSITIVE = ("jobs", "timeout", "timeout_factor", "max_rss")
+_POSITIVE = ("jobs", "timeout", "timeout_factor", "max_rss", "allocation_budget")
 
 
 def structure(table: Any, source: Path) -> Settings:
