@@ -90,6 +90,15 @@ def test_a_native_program(user):
     user.sanrig("leaks", "--", "./main").expect(0)
 
 
+def test_only_a_real_sanitizer_runtime_is_refused(project):
+    project.write({"main.c": "int main(void) { return 0; }", "lib.c": "int unused;"})
+    library = "cc -shared lib.c -o libartisan.so"
+    plain = 'cc main.c -Wl,--no-as-needed,-rpath,"$PWD" -L. -lartisan -o plain'
+    assert project.shell(f"{library} && {plain} && cc -fsanitize=address -static-libasan main.c -o checked") == 0
+    assert "has a sanitizer already" in project.sanrig("leaks", "--", "./checked").expect(2).output
+    project.sanrig("leaks", "--", "./plain").expect(0)
+
+
 @pytest.mark.parametrize(
     ("words", "advice"),
     [

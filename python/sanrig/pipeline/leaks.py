@@ -64,10 +64,9 @@ def _refuse_unsuitable(program: Path, request: Request) -> None:
     facts = binary.read(program)
     if not facts:
         raise UsageError(f"{program} is neither a program nor a Python script.", "Check the command.")
-    needed = facts.needed
-    if not needed:
+    if not facts.needed:
         raise UsageError(f"{program} is linked statically, so its malloc cannot be watched.", "Use 'sanrig test'.")
-    if any("san." in name or "san-" in name for name in needed):
+    if facts.runtimes:
         raise UsageError(f"{program} has a sanitizer already.", "Run it with 'sanrig exec', or by itself.")
 
 
