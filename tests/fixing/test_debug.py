@@ -67,3 +67,9 @@ def test_lldb(helpers):
 def test_a_wrong_name_lists_the_findings(first_run, helpers):
     assert id_of(first_run[1], "pad") in helpers.sanrig("debug", "nothing").expect(2).output
     assert "cannot drive" in helpers.sanrig("debug", "pad", "--debugger", "cat").expect(2).output
+
+
+def test_a_case_that_its_program_names_only_as_it_runs(project):
+    source = '#include <stdio.h>\nint main(void) { return puts("a.c:1:adds:PASS") < 0; }'
+    project.cmake("add_executable(a a.c)\nadd_test(t a)", {"a.c": source})
+    assert "adds:PASS" in debug(project, "t::adds")

@@ -1,7 +1,6 @@
 """`sanrig debug`: runs a finding's test once more on an unoptimized build, and then in a debugger."""
 
 import io
-import re
 import subprocess
 import sys
 import tempfile
@@ -22,7 +21,7 @@ from sanrig.pipeline.env import only_profile
 from sanrig.project.kinds import identify
 from sanrig.report.summary import Summary
 from sanrig.report.text import headline, printable
-from sanrig.run.selection import select
+from sanrig.run.selection import matches_name, select
 from sanrig.sanitizer.kinds import is_fatal
 from sanrig.sanitizer.symbolize import Symbolizer
 from sanrig.settings import Request
@@ -121,7 +120,9 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
         )
 
     suites = [suite for suite in select(found.suites, request, set()) if suite.argv]
-    main = next(s for s in suites if any(re.search(request.pattern or "", test.id) for test in s.tests))
+    named = [suite for suite in suites if any(matches_name(test, request) for test in suite.tests)]
+    # A case that its program names only as it runs is not among the listed tests.
+    main = (named or [suite for suite in suites if not suite.rules.fixtures_served] or suites)[0]
     test = process(main)
     # The test may be a script, or a program that starts the one with the bug.
     if finding and finding.invocation and prepared.build.artifact(Path(finding.invocation.program)):
