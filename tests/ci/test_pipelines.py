@@ -130,10 +130,10 @@ def test_the_matrix_leaves_out_what_a_platform_lacks():
     ("values", "message"),
     [
         ({"partitions": 0}, "0 partitions"),
-        ({"python": "3.1x"}, "does not suit 'python'"),
+        ({"python": "3.1x"}, "is not valid for 'python'"),
         ({"python": "3.10"}, "cannot be installed on Python 3.10"),
-        ({"packages": ("a; b",)}, "does not suit 'packages'"),
-        ({"job": {"${{ a }}": JobSettings()}}, "does not suit 'job'"),
+        ({"packages": ("a; b",)}, "is not valid for 'packages'"),
+        ({"job": {"${{ a }}": JobSettings()}}, "is not valid for 'job'"),
         ({"job": {"Linux_asan": JobSettings()}}, "Two CI jobs"),
         ({"job": {"a": JobSettings(platform="macos", image="debian")}}, "only Linux"),
         ({"platforms": ("windows",), "profiles": ("tsan",)}, "would test nothing"),

@@ -25,7 +25,7 @@ _DAMAGE = (Malformed, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedEr
 def write(path: Path, manifest: Manifest, members: Mapping[str, Path]) -> None:
     """`members` are files and folders, by their names in the archive."""
     if path.exists() and not _is_archive(path):
-        raise UsageError(f"{path} exists, and is not an archive of sanrig's.", "Name another --archive.")
+        raise UsageError(f"{path} exists, and is not an archive that sanrig wrote.", "Name another --archive.")
     _check_limits(path, [source.stat().st_size for source in members.values()])
     with (
         files.replacing(path) as draft,
@@ -77,7 +77,10 @@ def make_links(links: Mapping[str, str], folder: Path) -> None:
             or link.parent.resolve() != (folder.resolve() / name).parent
             or not link.parent.is_dir()
         ):
-            raise CannotVouch(f"The archive's link {name} is not in a folder of its own.", "Make the archive again.")
+            raise CannotVouch(
+                f"The archive's link {name} would replace a file, or is not in a real folder.",
+                "Make the archive again.",
+            )
         link.symlink_to(target)
 
 

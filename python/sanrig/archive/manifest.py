@@ -52,7 +52,7 @@ class Manifest:
 def parse_manifest(data: bytes) -> Manifest:
     manifest = restore(load_versioned(data, "version", VERSION), Manifest)
     if not re.fullmatch(r"\w[\w.+-]*", manifest.tree) or not manifest.tree.startswith(f"{manifest.profile}-"):
-        raise Malformed(f"{manifest.tree!r:.60} cannot name a build")
+        raise Malformed(f"{manifest.tree!r:.60} is not a valid build name")
     if "\\u0000" in manifest.render() or "" in manifest.places:
         raise Malformed("it holds an impossible path")
     return manifest

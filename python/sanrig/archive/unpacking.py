@@ -169,7 +169,7 @@ class Unpacker:
         }
 
     def _drop_other_helpers(self) -> None:
-        """Those of another version of sanrig. This one compiles its own when it needs them, or says that it cannot."""
+        """Remove helpers from another version of sanrig. This one compiles its own when it needs them."""
         if self.manifest.helpers != helpers_version():
             for library in self.tree.inside.glob("*sanrig*.so"):
                 library.unlink()

@@ -42,7 +42,7 @@ def open_wheel(path: Path) -> Iterator[ZipFile]:
     except OSError as error:
         raise CannotVouch(f"Cannot read {path}: {error.strerror}.", "Check the path and its permissions.") from error
     except _ZIP_ERRORS as error:
-        raise DamagedBinary(str(path), "it is cut short, or is no zip archive") from error
+        raise DamagedBinary(str(path), "it is cut short, or is not a zip archive") from error
     with wheel:
         if any(member.header_offset < 0 for member in wheel.infolist()):
             raise DamagedBinary(str(path), "its list of contents points outside the file")
@@ -61,7 +61,7 @@ def may_be_linked(wheel: ZipFile, member: ZipInfo) -> bool:
 
 
 def unpack(wheel: ZipFile, member: ZipInfo, folder: Path) -> Path:
-    """Writes one member below a folder, whatever its name says about `..` and drives."""
+    """Writes one member below a folder, even if its name has `..` or a drive."""
     try:
         return Path(wheel.extract(member, folder))
     except OSError as error:

@@ -49,9 +49,9 @@ class Needs:
 
 @dataclass(frozen=True)
 class Probe:
-    """A deliberate bug. The checker has to find it on this host before its silence means anything."""
+    """A deliberate bug. A run is trusted only after the checker has found it on this host."""
 
-    name: str  # the argument that makes the program commit it
+    name: str  # the argument that makes the program trigger it
     kind: str
     # The command that builds the program, where that is not `host/probe.c` with the profile's flags.
     build: Callable[[Setup, Path], tuple[str, ...]] | None = None
@@ -82,7 +82,7 @@ class Checker:
     slowdown: float = 1  # multiplies the time limits that a project has set for its plain build
 
     unchecked: Callable[[Setup], Iterable[str]] = lambda setup: ()
-    # For a checker that leaves no trace in the binaries: whether these logs show that it saw one of them at work.
+    # For a checker that leaves no trace in the binaries: whether these logs show that it ran one of them.
     verify_use: Callable[[Sequence[Path], Sequence[Binary]], Problem | None] = lambda logs, binaries: None
 
     def exists_for(self, system: str, family: str) -> bool:

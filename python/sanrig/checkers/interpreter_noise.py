@@ -35,7 +35,7 @@ def without_noise(logs: Logs) -> Logs:
 
 
 def _cut_at_python_code(report: Report) -> Report:
-    """An extension that calls back into Python does not answer for what happens there."""
+    """An extension that calls back into Python is not to blame for what happens there."""
     return replace(report, stacks=tuple(Stack(stack.title, _native_part(stack.frames)) for stack in report.stacks))
 
 

@@ -1,6 +1,6 @@
 """clang's MemorySanitizer. See "Handling external code" on its page in clang's manual.
 
-It takes whatever uninstrumented code has written for uninitialized. So sanrig refuses a build that links such code.
+It treats memory that uninstrumented code wrote as uninitialized, so sanrig refuses a build that links such code.
 """
 
 import os
@@ -23,7 +23,7 @@ _UNDERSTOOD = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s|u
 _CXX_LIBRARY = re.compile(r"lib(std)?c\+\+")
 _FLAGS = (
     Row("", Stage.COMPILE, "-fsanitize-memory-track-origins=1", "says where each value was created"),
-    Row("clang14", Stage.COMPILE, "-fno-sanitize-memory-param-retval", "to pass a value on is no use of it"),
+    Row("clang14", Stage.COMPILE, "-fno-sanitize-memory-param-retval", "passing a value on does not count as using it"),
     Row("", Stage.DROP, "-ftrivial-auto-var-init=.*", "it would hide uninitialized variables"),
     Row("", Stage.DROP, r"-static-libstdc\+\+", "sanrig has to see which C++ library is linked"),
     Row("", Stage.LINK, "-Wl,-z,undefs", "a library gets the runtime from the program, so --no-undefined would fail"),
@@ -37,12 +37,12 @@ _FLAGS = (
 
 def _needs(setup: Setup, built: Built) -> Needs:
     if built.is_package:
-        raise CannotVouch("MSan would blame correct code: Python itself is not built with it.", f"{_USE_VALGRIND}.")
+        raise CannotVouch("MSan would report false errors: Python itself is not built with it.", f"{_USE_VALGRIND}.")
     plain = sorted(set(_uninstrumented(built.binaries)))
     if not plain:
         return Needs()
     library, user = plain[0]
-    message = f"MSan would blame correct code: {user} links {library}, which is not built with it."
+    message = f"MSan would report false errors: {user} links {library}, which is not built with it."
     if setup.profile.cxx_library or not any(_CXX_LIBRARY.match(name) for name, _ in plain):
         raise CannotVouch(message, f"{_USE_VALGRIND}, or build that library with -fsanitize=memory.")
     raise CannotVouch(message, f"{_USE_VALGRIND}, or name a libc++ that has MSan as the profile's 'cxx-library'.")
@@ -63,7 +63,7 @@ def _stem(path: str) -> str:
 
 
 def _has_msan(name: str, user: binary.Binary) -> bool:
-    """A library in the system's own folders never has."""
+    """Only the binary's own search path is looked at: system libraries never have MSan."""
     folders = (entry.replace("$ORIGIN", os.path.dirname(user.path)) for entry in user.search_path)
     path = next(filter(Path.is_file, (Path(folder, name) for folder in folders)), None)
     with suppress(binary.DamagedBinary):

@@ -30,7 +30,7 @@ def needs_for_openmp(setup: Setup, built: Built) -> Needs:
             Option("OMP_TOOL_LIBRARIES", str(archer), "Archer tells TSan of OpenMP's barriers and locks"),
             Option("OMP_TOOL", "enabled", "as above"),
         ),
-        options=(Option("ignore_noninstrumented_modules", "1", "the OpenMP runtime's own accesses are no races"),),
+        options=(Option("ignore_noninstrumented_modules", "1", "the OpenMP runtime's own accesses are not races"),),
         library_folder=Option("openmp", str(folder), "LLVM's OpenMP runtime, which can load Archer"),
         unchecked=("Races inside C library calls such as memcpy: with OpenMP, TSan has to ignore them.",),
     )
@@ -44,7 +44,7 @@ def _find_llvm_openmp(setup: Setup) -> tuple[Path, Path]:
             return folder / _ARCHER, runtimes[-1].resolve()
     version = f"-{setup.toolchain.version.partition('.')[0]}" if setup.toolchain.family == "clang" else ""
     raise CannotVouch(
-        "The project uses OpenMP, and TSan would blame its correct code without LLVM's runtime and libarcher.so.",
+        "The project uses OpenMP, and TSan would report false races without LLVM's runtime and libarcher.so.",
         f"Install libomp{version}-dev (Debian's name; Fedora has libomp-devel), "
         f"or name {_ARCHER} in OMP_TOOL_LIBRARIES.",
     )

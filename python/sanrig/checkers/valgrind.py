@@ -82,7 +82,7 @@ def _prefix(setup: Setup, logs: Path) -> tuple[str, ...]:
 
 
 def _needs(_setup: Setup, built: Built) -> Needs:
-    """A package's environment has the same, where its Python allows it."""
+    """A package's environment sets PYTHONMALLOC itself, unless its Python refuses it."""
     allocator = Option("PYTHONMALLOC", "malloc", "Python's own allocator reads memory that it does not own")
     return Needs(variables=() if built.is_package else (allocator,))
 

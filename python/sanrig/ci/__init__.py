@@ -1,4 +1,4 @@
-"""Pipelines for CI services: one plan of jobs and scripts, and one file for each service's way to say it. Pure."""
+"""Pipelines for CI services: one plan of jobs and scripts, and one file for each service's format. Pure."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

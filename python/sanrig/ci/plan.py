@@ -170,4 +170,4 @@ def _check(key: str, *values: str) -> None:
     for value in values:
         if not re.fullmatch(_FORMS[key], value, re.ASCII):
             hint = 'Write a version in quotes, such as "3.12".' if key == "python" else "Use a plain name."
-            raise UsageError(f"ci: {value!r} does not suit '{key}'.", hint)
+            raise UsageError(f"ci: {value!r} is not valid for '{key}'.", hint)

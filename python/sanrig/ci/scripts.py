@@ -96,7 +96,7 @@ class Scripts:
         return " ".join([f"./{HOME}/venv/{'Scripts' if self.is_windows else 'bin'}/sanrig", *map(self._quote, words)])
 
     def _quote(self, word: str) -> str:
-        """A dollar stands apart, because GitHub and Azure expand ${{ }} and $( ) before any shell sees a quote."""
+        """Each $ is quoted separately: GitHub and Azure expand ${{ }} and $( ) before any shell sees a quote."""
         if not self.is_windows:
             return "\\$''".join(shlex.quote(part) if part else "" for part in word.split("$")) or "''"
         if re.fullmatch(r"--?[A-Za-z-]+|[\w.][\w./=-]*", word, re.ASCII) and not word[0].isdigit():

@@ -8,7 +8,7 @@ from sanrig.cli import options
 EXAMPLES = """\b
 Examples:
   sanrig bisect 3fa9c1 --good v1.4
-  sanrig bisect 3fa9c1 --good HEAD~200 --carry tests/parse_test.c    with today's test in every commit
+  sanrig bisect 3fa9c1 --good HEAD~200 --carry tests/parse_test.c    use the current test in every commit
 """
 CARRIED = click.Path(exists=True, resolve_path=True, path_type=Path)
 
@@ -20,11 +20,9 @@ CARRIED = click.Path(exists=True, resolve_path=True, path_type=Path)
 @click.option("--carry", type=CARRIED, multiple=True, help="Copy this file or folder into each commit. Repeatable.")
 @options.building
 @click.option("--report-dir", type=options.FOLDER, help="The report that has the finding. Default: DIR/.sanrig/report.")
-@click.option(
-    "--repeat", type=click.IntRange(1), metavar="N", help="Runs of each commit, for a bug that comes and goes."
-)
+@click.option("--repeat", type=click.IntRange(1), metavar="N", help="Runs of each commit, for an intermittent bug.")
 def command(name: str, directory: str, good: str, bad: str, carry: tuple[Path, ...], **given: Any) -> int:
-    """Find the commit that brought a finding, with 'git bisect' in a worktree of sanrig's own.
+    """Find the commit that brought a finding, with 'git bisect' in a separate worktree.
 
     Only the finding's tests run, and commits that do not build are skipped. Exits 0 if it finds one commit, and 4 if
     skipped ones leave several.

@@ -38,7 +38,7 @@ def command(
         pipeline.write()
         click.echo(f"Wrote {pipeline.path}")
         if lines := unsaved_settings(request):
-            click.echo("The pipeline lacks options of your last run. To keep them, put this into sanrig.toml:")
+            click.echo("Your last run had options that the pipeline lacks. To keep them, put this into sanrig.toml:")
             click.echo("\n".join(f"  {line}" for line in lines))
     elif pipeline.drift:
         fault = "does not exist" if pipeline.present is None else f"has drifted from the settings:\n{pipeline.drift}"

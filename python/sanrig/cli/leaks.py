@@ -13,7 +13,9 @@ Examples:
 """
 
 
-@click.command("leaks", cls=options.WithRest, epilog=EXAMPLES, short_help="Hunt leaks in what is installed; no build.")
+@click.command(
+    "leaks", cls=options.WithRest, epilog=EXAMPLES, short_help="Find leaks in installed code, without building."
+)
 @click.option(
     "--leaks",
     type=click.Choice(["check", "growth"]),
@@ -26,7 +28,7 @@ Examples:
 @click.option("--report-dir", type=options.FOLDER, help="Default: ./.sanrig/report.")
 @click.option("--build-dir", type=options.FOLDER, help="For sanrig's helpers. Default: ./.sanrig/build.")
 @click.option("-k", "pattern", metavar="PATTERN", help="Only tests whose id contains this regular expression.")
-@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Workers. Default: the usable cores.")
+@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Parallel workers. Default: the usable cores.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="S", help="For each test, in seconds.")
 def command(rest: tuple[str, ...], **given: Any) -> int:
     """Find leaks in the command after --: a Python script, pytest, unittest or a native program.

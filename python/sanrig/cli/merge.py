@@ -19,8 +19,8 @@ Examples:
 def command(reports: tuple[Path, ...], report_dir: Path, expect: tuple[str, ...], baseline: Path | None) -> int:
     """Join the reports of several machines into one.
 
-    It is the report, and the exit code, that one machine would have given. A partition that is missing, repeated or
-    from another run cannot be vouched for. A folder that holds report folders stands for them all.
+    The report and the exit code are those that one machine would have given. Exits 4 if a partition is missing,
+    repeated or from another run, or 3 if there is also a finding. Give a parent folder to merge every report in it.
     """
     from sanrig.pipeline.merging import merge
 

@@ -59,7 +59,8 @@ def project(function: F) -> F:
             metavar="NAME",
             multiple=True,
             shell_complete=_profiles,
-            help="asan (default), ubsan, asan-ubsan, tsan, lsan, debug, release, or your own. Repeatable.",
+            help="asan (default), ubsan, asan-ubsan, tsan, lsan, msan, valgrind, cuda-memcheck, debug, release, "
+            "or your own. Repeatable.",
         ),
         click.option("--build-dir", type=FOLDER, help="Default: DIR/.sanrig/build."),
     )(function)
@@ -76,7 +77,7 @@ def building(function: F) -> F:
             callback=_defines,
             help="An option for CMake, Meson, configure or make.",
         ),
-        click.option("--kind", type=click.Choice(get_args(Kind)), help="Default: told from the files."),
+        click.option("--kind", type=click.Choice(get_args(Kind)), help="Default: detected from the files."),
         click.option("--build-command", metavar="CMD", help="A shell command that builds a copy of the sources."),
         click.option("--test-command", metavar="CMD", help="A shell command to run in place of the registered tests."),
         click.option("--preset", metavar="NAME", help="A CMake configure preset."),
@@ -86,7 +87,9 @@ def building(function: F) -> F:
         click.option("--cuda", is_flag=True, default=None, help="Build the project's CUDA code too."),
         click.option("--coverage", is_flag=True, default=None, help="Measure which lines run under the checker."),
         click.option("--ccache/--no-ccache", default=None, help="Default: use ccache if it is installed."),
-        click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Workers. Default: the usable cores."),
+        click.option(
+            "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Parallel workers. Default: the usable cores."
+        ),
     )(function)
 
 

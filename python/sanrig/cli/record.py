@@ -20,7 +20,7 @@ Examples:
 )
 @options.recorded
 def command(what: str, directory: str, prune: bool, **given: Any) -> None:
-    """Keep a report's findings or durations, in a file to commit."""
+    """Save a report's findings or test durations in a file to commit."""
     from sanrig.pipeline.merging import record_baseline, record_timings
     from sanrig.settings import Request
 

@@ -14,7 +14,7 @@ _OWN_FOLDER = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
 
 def library_path(build: Build, program: Artifact | None, is_python: bool = False) -> tuple[str, ...]:
-    """A program's own folders first. Of the others', only those that cannot bring it the wrong copy of a library."""
+    """The program's own folders first, then other binaries' folders that hold no rival copy of a library."""
     if build.toolchain.system == "windows":
         from sanrig.environment.dlls import dll_folders
 

@@ -21,7 +21,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
-    """What is particular to one process."""
+    """The settings of one process."""
 
     logs: Path | None = None  # where reports go; with none they go to stderr, symbolized
     given: tuple[tuple[str, str | None], ...] = ()  # the test's own variables; None unsets
@@ -91,7 +91,7 @@ class RunEnv:
         return max((checker.slowdown for checker in checkers_of(self.profile)), default=1)
 
     def ends_process(self, kind: str) -> bool:
-        """Whether a finding of this kind stops its process. A tool only watches."""
+        """Whether a finding of this kind stops its process. A tool such as Valgrind never does."""
         return not self.profile.tool and kinds.is_fatal(kind)
 
     def sets_exit_code(self, kind: str) -> bool:
@@ -113,7 +113,7 @@ class RunEnv:
         ]
 
     def turns_leaks_off(self, launch: Launch) -> bool:
-        """Whether the user's options do."""
+        """Whether the user's own sanitizer options turn leak checks off."""
         given = (self.user_options(variable, launch) for variable in self._option_variables().values())
         names = ("detect_leaks", "leak_check_at_exit")
         return any(options.weakens(name, theirs[name]) for theirs in given for name in names if name in theirs)
@@ -136,7 +136,7 @@ class RunEnv:
                 reason = "ASan can patch only Microsoft's C library, which sanrig puts beside each program"
                 yield Entry(name, f"{value};ucrtbase,vcruntime140=n,b", (reason,))
             else:
-                yield Entry(name, value, ("Wine, quiet and without dialogs, in your prefix or else one of sanrig's",))
+                yield Entry(name, value, ("runs Wine without messages or dialogs, in your prefix or sanrig's own",))
 
     def _loader_entries(self, launch: Launch, inherited: Mapping[str, str]) -> Iterator[Entry]:
         """Lists are joined to what the process would otherwise get."""

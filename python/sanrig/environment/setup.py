@@ -89,7 +89,7 @@ def hosts_python(build: Build) -> bool:
 def _native_entries(build: Build) -> tuple[Entry, ...]:
     entries = [Entry("PYTHONPYCACHEPREFIX", str(build.tree.path / "pycache"), ("keeps bytecode out of the sources",))]
     if hosts_python(build):
-        reason = "any Python then gets itself ready for this build's libraries, and other programs are left alone"
+        reason = "lets any Python load this build's libraries, without affecting other programs"
         entries.append(Entry("PYTHONPATH", str(build.tree.inside), (reason,)))
     return tuple(entries)
 

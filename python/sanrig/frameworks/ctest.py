@@ -87,7 +87,7 @@ def _as_ctest_said(code: int, output: str) -> tuple[Status, str]:
     status = _CTEST_STATUSES[result[1]] if result else Status.NOT_RUN
     if code and status in (Status.PASSED, Status.SKIPPED):
         return Status.FAILED, f"ctest exited with code {code}"
-    return status, "" if status is Status.PASSED else "as ctest itself ran it"
+    return status, "" if status is Status.PASSED else "reported by ctest, which ran this test itself"
 
 
 def _rules(values: Mapping[str, Any], environment: Environment) -> Rules:

@@ -45,7 +45,7 @@ def _opened(suite: Suite, framework_of: FrameworkOf, list_cases: Lister) -> Suit
         return suite
     if single := framework.only_case(suite):
         return single
-    # A pattern that skips speaks of the whole program.
+    # A skip pattern applies to the whole program.
     command = None if suite.rules.skip_patterns else framework.list_command(suite)
     # A fixture may make what the program needs even to start, so a listing that fails is no error.
     cases = framework.split(suite, *list_cases(suite, command)) if command else None
@@ -58,7 +58,7 @@ def _opened(suite: Suite, framework_of: FrameworkOf, list_cases: Lister) -> Suit
 
 
 def _may_open(suite: Suite) -> bool:
-    """These properties speak of the process as a whole."""
+    """False if a property applies to the process as a whole, so that it cannot be split into cases."""
     rules = suite.rules
     has_own_skip = any(pattern != _SKIPPED_CASE for pattern in rules.skip_patterns)
     as_a_whole = rules.will_fail or rules.pass_patterns or rules.fail_patterns or has_own_skip or rules.fixtures_served

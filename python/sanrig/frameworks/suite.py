@@ -134,7 +134,7 @@ class ReportedCase(NamedTuple):
 
 @dataclass(frozen=True)
 class CaseFormat:
-    """How a program that cannot list its cases tells of them. See `reported.py`."""
+    """How a program that cannot list its cases reports them. See `reported.py`."""
 
     read: Callable[[str], Iterable[ReportedCase]]
     marker: bytes  # found in every such program

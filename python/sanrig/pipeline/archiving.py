@@ -56,7 +56,7 @@ def pack(prepared: preparation.Prepared, archive: Path) -> None:
 def _adopted(request: Request, manifest: Manifest, archive: Path) -> Request:
     if manifest.host != host_name():
         raise CannotVouch(
-            f"{archive} was built on {manifest.host}, and this is {host_name()}.", "Test it on one of those."
+            f"{archive} was built on {manifest.host}, and this is {host_name()}.", f"Test it on {manifest.host}."
         )
     if "profiles" in request.options and [profile.name for profile in request.profiles] != [manifest.profile]:
         raise UsageError(f"{archive} holds only profile {manifest.profile}.", "Leave out -p.")
@@ -73,11 +73,11 @@ def _adopted(request: Request, manifest: Manifest, archive: Path) -> Request:
 
 
 def _check_sources(manifest: Manifest, directory: Path, archive: Path) -> None:
-    """A pass must be about this checkout. Some files may be absent, because a build can generate them."""
+    """The archive must match this checkout. Some files may be absent, because a build can generate them."""
     present = [name for name in manifest.sources if (directory / name).is_file()]
     changed = [name for name in present if checksum(directory / name) != manifest.sources[name]]
     if changed or (manifest.sources and not present):
-        why = f"{changed[0]} differs" if changed else "none of its files is there"
+        why = f"{changed[0]} differs" if changed else "none of its source files is there"
         message = f"{archive} was built from other sources than those in {directory}: {why}."
         raise CannotVouch(message, "Check out the commit that it was built from, or build it again.")
 
@@ -89,7 +89,7 @@ def _with_libraries(env: RunEnv, unpacker: Unpacker) -> RunEnv:
 
 
 class _Sources(Sources):
-    """The compiler's libraries lie in the build folder now, and are still not the project's."""
+    """The compiler's libraries are unpacked into the build folder, but are not the project's code."""
 
     def __init__(self, directory: Path, build_dir: Path, copies: Mapping[Path, Path], runtime: Path) -> None:
         super().__init__(directory, build_dir, copies)

@@ -76,7 +76,7 @@ class _Search:
         self._wanted, self._other_ids, self._reference = trial.finding, trial.others, [self._checkout.head]
 
     def confirm_good(self, name: str, commit: str) -> None:
-        """One that cannot be tested is taken on trust."""
+        """A commit that cannot be tested is assumed to be good."""
         self._checkout.switch(commit)
         if self._try().finding:
             raise CannotVouch(f"{name} has the finding too.", "Name an older commit with --good.")
@@ -141,14 +141,14 @@ class _Search:
             _say(f"  {self._checkout.title(commit)}")
         _say(f"The logs in {self._logs} say why each was skipped.")
         if not self._checkout.carried and any(trial.lacks_test for trial in self._trials.values()):
-            _say(f"To give them today's test, add {self._carry_options()}, and the build file that registers it.")
+            _say(f"To run the current test on them, add {self._carry_options()}, and the build file that registers it.")
 
     def _carry_options(self) -> str:
         return " ".join(f"--carry {file}" for file in self._test_files) or "--carry TEST_FILE"
 
 
 def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
-    """A commit is only good if the test had its chance to show the bug."""
+    """A commit is good only if the test ran far enough to show the bug."""
     if not summary.shares:
         return Trial(Verdict.SKIP, "it does not build")
     if not summary.tests:
@@ -165,7 +165,7 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
 
 
 def _moved(request: Request, checkout: Checkout, folder: Path) -> Request:
-    """Today's settings serve every commit."""
+    """The request for the bisection's checkout. Every commit uses the current settings."""
 
     def inside(path: Path) -> Path:
         return checkout.path / path.relative_to(checkout.root) if path.is_relative_to(checkout.root) else path

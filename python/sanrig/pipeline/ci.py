@@ -77,7 +77,7 @@ def generate(
 
 
 def _default_branch(root: Path, present: str | None) -> str:
-    """A job's own checkout often knows no branch, and there the file's has to stand."""
+    """A CI job's checkout often has no branches, so the one recorded in the file is used there."""
     if remote := _git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
     if recorded := _recorded(_BRANCH, present):
@@ -111,7 +111,7 @@ def _recorded(label: str, text: str | None) -> str:
 
 
 def _installed_from() -> str:
-    """See "Direct URL Data Structure" in the packaging specifications. A URL with a login is not for a public file."""
+    """See "Direct URL Data Structure" in the packaging specifications. A URL with a login is never recorded."""
     with suppress(metadata.PackageNotFoundError, ValueError, KeyError):
         origin = json.loads(metadata.distribution("sanrig").read_text("direct_url.json") or "")
         if re.fullmatch(r"https://[^@?]+", origin["url"]):

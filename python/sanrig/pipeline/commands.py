@@ -74,7 +74,7 @@ def reported(request: Request, plan: Callable[[Emit], Sequence[Run]]) -> Summary
             folder.write_reports(summarize(), request.report_dir)
         summary = summarize()
         terminal.conclude(summary, request.report_dir)
-    if not request.partition:  # or else the merge does, once
+    if not request.partition:  # for partitions, the merge publishes once
         github.publish(summary)
     return summary
 
@@ -105,7 +105,7 @@ def _known_findings(request: Request) -> tuple[KnownFinding, ...] | None:
 def build(request: Request, *, compile: bool = True) -> list[Build]:
     """Build each profile, or with `compile` off only configure it. Raises a `SanrigError` if that fails."""
     if request.archive and (len(request.profiles) > 1 or not compile):
-        raise UsageError("An archive holds one profile's finished build.", "Name one with -p, and let it compile.")
+        raise UsageError("--archive needs exactly one profile, fully built.", "Give -p once, without --configure-only.")
     project = identify(request.directory, request.settings)
     terminal, collector = Terminal(), Collector()
     emit, builds = broadcast([collector, terminal]), []
@@ -167,7 +167,7 @@ def run_in_foreground(argv: Sequence[str], cwd: str | None = None, env: Mapping[
 
 @contextmanager
 def session(request: Request, emit: Emit, lock: bool = True) -> Iterator[None]:
-    """Holds the build folder, and leaves no process behind however it ends."""
+    """Locks the build folder, and ends every child process on the way out."""
     with ExitStack() as stack:
         files.adopt(request.build_dir)
         if lock:
@@ -197,7 +197,7 @@ def _termination_as_interrupt() -> Iterator[None]:
 
 @contextmanager
 def _as_problem(emit: Emit, report_dir: Path) -> Iterator[None]:
-    """One profile's trouble does not stop the next."""
+    """Report an error as a problem, so that the next profile still runs."""
     try:
         yield
     except UsageError:

@@ -40,10 +40,10 @@ _GCOVR_OPTIONS = (
 
 
 def reset(context: RunContext) -> None:
-    """Before the tests. The counters on disk add up, over earlier runs and the programs that the build ran."""
+    """Call before the tests: the counters on disk include earlier runs, and programs that the build ran."""
     if context.request.archive:
         raise CannotVouch("--coverage cannot use an archive.", "Let each partition build for itself.")
-    _gcov_command(context.build.toolchain)  # a missing tool should not wait for the tests
+    _gcov_command(context.build.toolchain)  # report a missing tool before the tests run
     for path in _files_in(context.build, ".gcda"):
         path.unlink()
 

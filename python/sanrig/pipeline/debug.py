@@ -28,8 +28,8 @@ from sanrig.settings import Request
 from sanrig.settings.schema import ProfileSettings
 
 _AT_NO_REPORT = ("leak", "growth", "reference-")  # nothing is printed at the moment that these happen
-_NOT_SHOWN = "This build does not show the finding. It may be fixed, come and go, or need --optimized."
-_REFUSED = "The finding needs the allocation at which it stops to fail: step into it, and make it return NULL."
+_NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermittent, or need --optimized."
+_REFUSED = "The bug needs the allocation at the breakpoint to fail: step into it, and make it return NULL."
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def debug(request: Request, wanted: Finding | str, program: str | None, options:
 
 
 def _trial_request(request: Request, optimized: bool) -> Request:
-    """An unoptimized build has a profile, and so a tree, of its own. The user's report stays as it is."""
+    """An unoptimized build gets its own profile and tree. The user's report is not overwritten."""
     profile, settings = only_profile(request), request.settings
     name = profile.name
     if not optimized and profile.optimize != "0":

@@ -18,7 +18,7 @@ from sanrig.settings import Profile, Request
 
 def only_profile(request: Request) -> Profile:
     if len(request.profiles) > 1 and "profiles" in request.options:
-        raise UsageError("One environment serves one profile.", "Give -p once.")
+        raise UsageError("This command takes only one profile.", "Give -p once.")
     return request.profiles[0]
 
 

@@ -44,9 +44,9 @@ def explain_flags(request: Request) -> Iterator[str]:
 
 
 def shell_variables(request: Request) -> Iterator[str]:
-    """The compilers come too, because the flags suit no others."""
+    """CC and CXX are included, because the flags are specific to those compilers."""
     if len(request.profiles) > 1 and "profiles" in request.options:
-        raise UsageError("One set of variables serves one profile.", "Give -p once.")
+        raise UsageError("--shell takes only one profile.", "Give -p once.")
     profile = request.profiles[0]
     toolchain = toolchain_without_build(request, profile)
     flags = flag_set(profile, toolchain)

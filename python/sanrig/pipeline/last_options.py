@@ -1,4 +1,4 @@
-"""The options of the last `sanrig test`. A pipeline follows the settings, so `sanrig ci` names those that they lack."""
+"""The options of the last `sanrig test`. Pipelines use only settings, so `sanrig ci` lists the unsaved ones."""
 
 import json
 import os

@@ -78,7 +78,7 @@ class _LeaksCommand:
 
     @property
     def name(self) -> str:
-        """Of the one test, where pytest does not name them."""
+        """The test's id, for a command that is not pytest."""
         return " ".join(shlex.join([Path(self.argv[0]).name, *self.argv[1:]]).split())
 
     def run(self, emit: Emit, cancelled: threading.Event, known: Sequence[KnownFinding]) -> None:
@@ -108,7 +108,7 @@ class _LeaksCommand:
         if python:
             interpreter = find_interpreter(str(python.python), cache)
             if obstacle := inside_install.leak_module_obstacle(tree, toolchain, interpreter):
-                raise CannotVouch(f"Leaks cannot be checked: {obstacle}", "Mend that, or use another Python.")
+                raise CannotVouch(f"Leaks cannot be checked: {obstacle}", "Fix that, or use another Python.")
             env = as_installed.for_python(env, build, python, self.name)
             build = replace(build, installed=Installed(python.python, python.site, Path(), (), ()))
             prefix = Path(interpreter.executable).resolve().parents[1]

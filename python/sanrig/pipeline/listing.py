@@ -22,5 +22,5 @@ def list_tests(request: Request, compile: bool = True) -> list[str]:
                 found.python.server.close()
             ids += (test.id for suite in stages.choose(found.suites, prepared) for test in suite.tests)
     if not ids:
-        raise CannotVouch("There are no such tests.", "Run without --list to see why.")
+        raise CannotVouch("No test matches the selection.", "Run without --list to see why.")
     return list(dict.fromkeys(ids))

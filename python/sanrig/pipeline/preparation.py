@@ -58,8 +58,8 @@ def check_host(request: Request, profile: Profile, emit: Emit) -> RunEnv:
 
 
 def probed(bare: RunEnv, request: Request, emit: Emit, prebuilt: Path | None = None) -> RunEnv:
-    """With only the checks that work on this host."""
-    suppression_rules(bare, request.settings)  # a mistake in them should not wait for the build
+    """Try the checkers on this host. Returns the environment with leak checks off if they do not work."""
+    suppression_rules(bare, request.settings)  # report a mistake in them before the build
     for check in problems_with(bare, cache_dir(request), prebuilt):
         if check.problem and check.sanitizer != "leak":
             raise CannotVouch(check.problem.message, check.problem.hint)
@@ -124,7 +124,7 @@ def verified(
 
 
 def _audit_release(build: Build, settings: Settings, emit: Emit) -> None:
-    """Printed, not judged: `sanrig audit` is the gate, for the files that are shipped."""
+    """Only printed. `sanrig audit` on the shipped files is what fails a release."""
     if build.profile.harden and not build.profile.sanitizers and build.all_artifacts:
         paths = [artifact.path for artifact in (build.installed.artifacts if build.installed else build.artifacts)]
 

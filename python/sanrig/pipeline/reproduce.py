@@ -34,7 +34,7 @@ def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], 
 
 
 def local_options(request: Request) -> str:
-    """Those that a merged report leaves out, because they only suit the machine that wrote this one."""
+    """The options that apply only to this machine. A merged report leaves them out."""
     words = ["--archive", _short(request.archive)] if request.archive else []
     if request.partition:  # which the environment might set again
         words += ["--partition", "1/1"]

@@ -1,4 +1,4 @@
-"""Exit 0 is a promise. These checks say what a run left unchecked, and when that is too much to be green."""
+"""Checks after the tests: what the run left unchecked, and whether that rules out exit 0."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _MISSING = re.compile(r"(?m)^E +(?:ModuleNotFoundError: No module named '([\w.]+
 
 
 def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
-    """No test is known to start instrumented code, so the loader has to show it."""
+    """True if no test is known to start instrumented code, so that only the loader's log can prove it."""
     if not build.profile.sanitizers:
         return False
     return not any(isinstance(s.framework, Pytest) or verification.runs_checked_code(s, build) for s in suites)
@@ -48,7 +48,7 @@ def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
     for text in env.unchecked():
         context.unchecked(text)
     if settings.leaks == "growth" and not all(isinstance(suite.framework, Pytest) for suite in suites):
-        context.unchecked("Growth in CTest tests: only pytest tests are repeated.")
+        context.unchecked("Growth in native tests: only pytest tests are repeated.")
     from_shell = env.weakened(Launch())
     for given in dict.fromkeys(suite.rules.environment for suite in suites):
         for text in (text for text in env.weakened(Launch(given=given)) if text not in from_shell):
@@ -63,7 +63,7 @@ def _is_python_script(suite: Suite) -> bool:
 
 
 def check_reached(context: RunContext, found: Sequence[Suite], suites: Sequence[Suite], results: Results) -> None:
-    """That no test did something holds only until another partition's test does it, so each topic is a `Reached`."""
+    """Each check emits a `Reached`, not a problem, because another partition may reach what this one did not."""
     build = context.build
     ran = [suite for suite in suites if any(results.status(test).ran for test in suite.tests)]
     context.emit(Reached(build.profile.name, "tests", None if ran else _why_nothing_ran(context, found, suites)))

@@ -12,7 +12,9 @@ from sanrig.symbols import Store, split_wheel
 def ship_wheel(build: Build, settings: Settings, folder: Path) -> tuple[Path, Audit]:
     """The symbols go to `folder/symbols`."""
     if not build.installed:
-        raise UsageError("A CMake project has no wheel.", "Use 'sanrig audit' and 'sanrig symbols' on its binaries.")
+        raise UsageError(
+            "--wheel-dir needs a Python package.", "Use 'sanrig audit' and 'sanrig symbols' on its binaries."
+        )
     wheel = folder / build.installed.wheel.name
     split_wheel(build.installed.wheel, Store(folder / "symbols"), wheel, [build.tree.native])
     return wheel, audit([wheel], settings.audit.waive)

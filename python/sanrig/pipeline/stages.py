@@ -1,4 +1,4 @@
-"""One profile's way from a verified build to its verdicts."""
+"""The stages after a profile's build: discover, select and run the tests."""
 
 import threading
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The baseline: findings that a project has accepted for now. What a run makes of it, and what it makes of a run."""
+"""The baseline: findings that a project has accepted for now. Applies it to a run, and updates it from one."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -115,7 +115,7 @@ def _fatal(test: TestResult, summary: Summary) -> Finding | None:
 
 
 def _has_changed(entry: KnownFinding, directory: Path) -> bool:
-    """An entry of version 1 has only its line to go by."""
+    """An entry of version 1 has no digests, so its line of code is compared."""
     if entry.digests:
         return not all(is_unchanged(digest, directory) for digest in entry.digests)
     path = directory / entry.file

@@ -28,7 +28,7 @@ def open_folder(folder: Path) -> None:
 
 
 def clear(folder: Path) -> None:
-    """An earlier run's green report must not outlive a run that is killed."""
+    """Remove the last run's reports, so that a run that is killed does not leave a clean one behind."""
     for name in WRITERS:
         (folder / name).unlink(missing_ok=True)
     files.remove(folder / "logs")

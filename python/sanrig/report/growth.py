@@ -1,4 +1,4 @@
-"""The answer to "why does my process grow?"."""
+"""`--leaks growth`: ranks the places that keep memory."""
 
 from collections.abc import Iterator
 

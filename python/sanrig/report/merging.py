@@ -1,4 +1,4 @@
-"""Adds the reports of several machines up to the one that a single machine would have written. Pure."""
+"""Merges the reports of several machines into the one that a single machine would have written. Pure."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -49,7 +49,7 @@ def _name(share: Share) -> str:
 
 
 def _admitted(parts: Sequence[Part]) -> tuple[list[Part], list[Problem]]:
-    """Without foreign and repeated partitions. Where they disagree, most of them are right, or else the first."""
+    """Drops partitions that are repeated or from another run. The majority decides, and in a tie the first."""
     shares = [share for part in parts for share in part.summary.shares]
     plans = Counter((_build(share), share.total, share.plan) for share in shares)
     plan_of = {build: (total, plan) for (build, total, plan), _ in reversed(plans.most_common())}
@@ -94,9 +94,9 @@ def _unfinished(parts: Iterable[Part]) -> Iterator[Problem]:
         if summary.interrupted:
             yield Problem(f"The run that wrote {name} was interrupted.", "Run it again.")
         elif not summary.shares and not summary.problems:
-            yield Problem(f"{name} does not say which tests were its share.", "Run it again.")
+            yield Problem(f"{name} does not record which tests it was to run.", "Run it again.")
         elif (lost := sum(len(share.positions) for share in summary.shares) - len(summary.tests)) > 0:
-            yield Problem(f"{name} lacks {lost:,} of the tests that were its share.", "Run it again.")
+            yield Problem(f"{name} lacks {lost:,} of the tests in its partition.", "Run it again.")
 
 
 def _relabelled(part: Part, ambiguous: set[str]) -> Summary:

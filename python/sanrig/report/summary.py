@@ -22,7 +22,7 @@ class Summary:
     interrupted: bool = False
     baseline: tuple[KnownFinding, ...] | None = None
     fixed: tuple[KnownFinding, ...] = ()
-    not_seen: tuple[KnownFinding, ...] = ()  # looked for in vain, though their code is as it was recorded
+    not_seen: tuple[KnownFinding, ...] = ()  # not found, though their code is unchanged
     hidden: tuple[Unchecked, ...] = ()  # what known findings kept from being checked
     folder: str = ""  # the project's, relative to the root of its repository
     set_aside: tuple[SetAside, ...] = ()
@@ -78,7 +78,7 @@ class Summary:
 
 
 def _settled(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """With each topic of coverage replaced by what the best of its partitions left open."""
+    """Replaces the `Reached` statements of each topic with the problem or gap of the partition that did best."""
     topics = defaultdict(list)
     for statement in statements:
         if isinstance(statement, Reached):
@@ -154,7 +154,7 @@ def merge_set_aside(entries: Iterable[SetAside]) -> tuple[SetAside, ...]:
 
 
 def merge_findings(sightings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding for each id. The same sighting describes it whichever came first."""
+    """One finding for each id. The result does not depend on the order of the sightings."""
     by_id = defaultdict(list)
     for finding in sightings:
         by_id[finding.id].append(finding)

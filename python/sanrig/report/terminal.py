@@ -120,7 +120,7 @@ class Terminal:
 
 
 def _print(text: str) -> None:
-    """A reader that has gone, such as `head`, must not end the run: the reports and the exit code still count."""
+    """A closed pipe, as after `head`, must not end the run: the reports and the exit code still count."""
     try:
         print(text, flush=True)
     except OSError:
@@ -128,7 +128,7 @@ def _print(text: str) -> None:
 
 
 def _inert(text: str) -> str:
-    """A test's output must not give orders to a CI service's runner."""
+    """Breaks up text in a test's output that a CI runner would take for a command."""
     is_watched = "GITHUB_ACTIONS" in os.environ or "TF_BUILD" in os.environ
     return _RUNNER_COMMAND.sub(r"\1 ", text) if is_watched else text
 

@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """A test's output must not drive the terminal."""
+    """Without control characters, so that a test's output cannot control the terminal."""
     return _CONTROL.sub("\ufffd", re.sub(r"\x1b\[[0-9;]*m|\r(?=\n|$)", "", text))
 
 

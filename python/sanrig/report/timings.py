@@ -1,4 +1,4 @@
-"""The timings file, which lets every machine deal the tests by how long they take."""
+"""The timings file, which lets every machine divide the tests by duration in the same way."""
 
 import json
 from collections import Counter

@@ -60,7 +60,9 @@ BUILT_IN = {
 def resolve_profile(name: str, custom: Mapping[str, ProfileSettings]) -> Profile:
     profile = _resolve(_canonical(name), {_canonical(key): value for key, value in custom.items()}, ())
     if not re.fullmatch(r"\w[\w.+-]*", profile.name):
-        raise UsageError(f"'{name}' cannot name a profile.", "Use letters, digits and hyphens: it names a folder too.")
+        raise UsageError(
+            f"'{name}' is not a valid profile name.", "Use letters, digits and hyphens: it names a folder too."
+        )
     if "thread" in profile.sanitizers and profile.finds_leaks:
         message = f"Profile '{name}' combines the thread sanitizer with the address or leak sanitizer."
         raise UsageError(message, "They cannot share a process. Use two profiles.")

@@ -1,4 +1,4 @@
-"""One call of sanrig: a folder, its settings, and the options that beat them."""
+"""One call of sanrig: a folder, its settings, and the options that override them."""
 
 import os
 import re
@@ -56,7 +56,7 @@ def _slurm_partition(env: Mapping[str, str]) -> Partition:
         step = int(env.get("SLURM_ARRAY_TASK_STEP", 1))
         if (last - first) // step + 1 == count and (task - first) % step == 0:
             return Partition.parse(f"{(task - first) // step + 1}/{count}", "SLURM_ARRAY_TASK_ID")
-    raise UsageError("The ids of this Slurm array are not an even range.", "Give --partition I/N.")
+    raise UsageError("The task ids of this Slurm array are not evenly spaced.", "Give --partition I/N.")
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Request:
 
     def _check(self) -> None:
         if self.variant is not None and not re.fullmatch(r"\w[\w.+-]*", self.variant):
-            raise UsageError(f"'{self.variant}' cannot name a variant.", "Use letters, digits and hyphens.")
+            raise UsageError(f"'{self.variant}' is not a valid variant name.", "Use letters, digits and hyphens.")
         for name in self.settings.profiles:
             resolve_profile(name, self.settings.profile)
         for pattern in filter(None, (self.pattern, self.exclude, self.label, self.exclude_label)):

@@ -1,4 +1,4 @@
-"""Writes the options that say how a project is built into its settings, so that they need typing only once."""
+"""`--save`: writes the build options into the project's settings, so that they are typed only once."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ from sanrig import files
 from sanrig.settings.loading import key_in, read_toml, tool_table
 from sanrig.settings.request import Request
 
-# Not those that suit one machine or one run, such as --python, --build-dir and -p.
+# Options for one machine or one run are left out, such as --python, --build-dir and -p.
 SAVED = ("kind", "build_command", "test_command", "preset", "defines")
 
 

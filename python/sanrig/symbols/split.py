@@ -36,7 +36,7 @@ class SplitResult:
 
 
 class _NothingToStore(Exception):
-    """Other people's libraries, which wheels often hold, come without symbols. So this is no error."""
+    """Other people's libraries, which wheels often hold, come without symbols. So this is not an error."""
 
 
 def split_binary(source: Path, store: Store, destination: Path, search: Sequence[Path] = ()) -> SplitResult | None:
@@ -100,7 +100,7 @@ def _split_dwarf(source: Path, image: Image, store: Store, destination: Path) ->
 
 def _split_pdb(source: Path, image: Image, store: Store, destination: Path, search: Sequence[Path]) -> SplitResult:
     name, build_id = PureWindowsPath(image.pdb).name, image.binary.build_id
-    as_linked = [] if image.pdb.startswith(("\\\\", "//")) else [Path(image.pdb)]  # a file must not send us to a server
+    as_linked = [] if image.pdb.startswith(("\\\\", "//")) else [Path(image.pdb)]  # never open a network path
     candidates = list(filter(os.path.isfile, [*_candidates(name, source, search), *as_linked]))
     pdb = next((path for path in candidates if pdb_key(path) == build_id), None)
     if pdb is None:

@@ -77,7 +77,7 @@ GCC = (
         "instrumented",
         Stage.COMPILE,
         "-Wno-uninitialized -Wno-maybe-uninitialized",
-        "gcc 12's own AVX-512 headers, and instrumented code, bring floods of false ones",
+        "gcc 12's own AVX-512 headers, and instrumented code, cause many false warnings",
     ),
     Row("heap gcc10", Stage.COMPILE, "-fno-allocation-dce", "keeps an unused 'new', as above"),
 )

@@ -34,7 +34,7 @@ def identify(compiler: tuple[str, ...]) -> Identity:
         done = capture(Command((*compiler, *question)))
         identity = from_macros(done.stdout, is_cl)
     if not identity:
-        message = f"{compiler[0]} does not answer like gcc, clang or MSVC. {done.stderr.strip()}"
+        message = f"{compiler[0]} was not recognized as gcc, clang or MSVC. {done.stderr.strip()}"
         raise CannotVouch(message.strip(), "Set CC and CXX to a working compiler.")
     return identity
 
