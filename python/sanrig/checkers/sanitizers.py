@@ -1,6 +1,6 @@
 """The sanitizers of gcc, clang and MSVC. The flags that they all share are in each compiler's table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, Setup
@@ -8,10 +8,11 @@ from sanrig.checkers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.openmp import needs_for_openmp
 from sanrig.sanitizer import remainder
 from sanrig.sanitizer.cuda_driver import driver_leaks
-from sanrig.sanitizer.kinds import UNINITIALIZED
+from sanrig.sanitizer.kinds import UNINITIALIZED, is_fatal
 from sanrig.sanitizer.logs import SANITIZER_LOG, Logs, parse_reports
 from sanrig.sanitizer.options import Option
 from sanrig.sanitizer.parse import MSAN_HEADER
+from sanrig.sanitizer.reports import Report
 from sanrig.sanitizer.runtime_errors import RuntimeFault, faults_in
 from sanrig.toolchain.table import Row, Stage
 
@@ -30,8 +31,18 @@ def read_log(text: str, path: Path) -> Logs:
         faults,
         unchecked=tuple(driver_leaks(text)),
         set_aside=tuple(remainder.discounted(text.replace(MSAN_HEADER, ""))),
-        problems=() if reports or faults else tuple(remainder.unexplained(text, path)),
+        problems=() if faults else tuple(remainder.unexplained(_unread_part(text, reports), path)),
     )
+
+
+def _unread_part(text: str, reports: Sequence[Report]) -> str:
+    """A report that is suppressed or baselined must not cover for an error after it that sanrig cannot read."""
+    if not reports:
+        return text
+    if any(is_fatal(report.kind) for report in reports):  # a dying runtime may print anything
+        return ""
+    after_last_report = text.rpartition("SUMMARY: ")[2]
+    return "" if parse_reports(after_last_report) else after_last_report
 
 
 def unchecked(setup: Setup) -> Iterator[str]:
