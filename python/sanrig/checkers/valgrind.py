@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanrig.binary import Binary
 from sanrig.checkers import interpreter_noise
-from sanrig.checkers.checker import GNU, Built, Checker, Needs, Setup
+from sanrig.checkers.checker import GNU, LEAKS_OFF, Built, Checker, Needs, Setup
 from sanrig.checkers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.sanitizers import LEAK_PROBE, UNINITIALIZED_PROBE
 from sanrig.model import Problem, SetAside
@@ -82,7 +82,7 @@ def _prefix(setup: Setup, logs: Path) -> tuple[str, ...]:
 
 
 def _needs(_setup: Setup, built: Built) -> Needs:
-    """A package's environment has the same, where its Python allows it."""
+    """A package's environment sets PYTHONMALLOC itself, unless its Python refuses it."""
     allocator = Option("PYTHONMALLOC", "malloc", "Python's own allocator reads memory that it does not own")
     return Needs(variables=() if built.is_package else (allocator,))
 
@@ -134,7 +134,7 @@ def _diagnose(setup: Setup, _program: Path) -> Problem | None:
 def _unchecked(setup: Setup) -> Iterator[str]:
     yield "Overflows of stack and global arrays: Valgrind guards only the heap. '-p asan' checks them."
     if not setup.checks_leaks:
-        yield "Leaks: the check is off."
+        yield LEAKS_OFF
 
 
 def _verify_use(logs: Sequence[Path], binaries: Sequence[Binary]) -> Problem | None:
@@ -153,6 +153,7 @@ VALGRIND = Checker(
     elsewhere="Check uninitialized reads on Linux.",
     packages=("valgrind",),
     probes=(replace(UNINITIALIZED_PROBE, diagnose=_diagnose), replace(LEAK_PROBE, diagnose=_diagnose)),
+    tracks_heap=True,
     log="valgrind-",
     read_log=_read_log,
     flags=_FLAGS,

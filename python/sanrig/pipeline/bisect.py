@@ -14,12 +14,11 @@ from sanrig.model import Finding, Status
 from sanrig.pipeline import commands
 from sanrig.report.summary import Summary
 from sanrig.report.text import count, headline, printable
-from sanrig.sanitizer.blame import is_test_code
 from sanrig.sanitizer.kinds import is_fatal
+from sanrig.sanitizer.roles import is_test_code
 from sanrig.settings import Request
 
 MOST_SUSPECTS = 20
-_NO_TEST = "it lacks the test"
 _DIFF = ("diff", "--relative", "--find-renames", "--unified=0", "--no-color", "--no-ext-diff")
 _PREFIXES = ("--src-prefix=a/", "--dst-prefix=b/")  # whatever the user's settings say
 
@@ -38,6 +37,7 @@ class Trial:
     reason: str = ""
     finding: Finding | None = None  # as that commit shows it
     others: frozenset[str] = frozenset()  # the ids of its other findings
+    lacks_test: bool = False
 
 
 def bisect(request: Request, finding: Finding, good: str, bad: str, carry: Sequence[Path]) -> ExitCode:
@@ -76,7 +76,7 @@ class _Search:
         self._wanted, self._other_ids, self._reference = trial.finding, trial.others, [self._checkout.head]
 
     def confirm_good(self, name: str, commit: str) -> None:
-        """One that cannot be tested is taken on trust."""
+        """A commit that cannot be tested is assumed to be good."""
         self._checkout.switch(commit)
         if self._try().finding:
             raise CannotVouch(f"{name} has the finding too.", "Name an older commit with --good.")
@@ -140,19 +140,19 @@ class _Search:
         for commit in commits[:MOST_SUSPECTS]:
             _say(f"  {self._checkout.title(commit)}")
         _say(f"The logs in {self._logs} say why each was skipped.")
-        if not self._checkout.carried and any(trial.reason == _NO_TEST for trial in self._trials.values()):
-            _say(f"To give them today's test, add {self._carry_options()}, and the build file that registers it.")
+        if not self._checkout.carried and any(trial.lacks_test for trial in self._trials.values()):
+            _say(f"To run the current test on them, add {self._carry_options()}, and the build file that registers it.")
 
     def _carry_options(self) -> str:
         return " ".join(f"--carry {file}" for file in self._test_files) or "--carry TEST_FILE"
 
 
 def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
-    """A commit is only good if the test had its chance to show the bug."""
+    """A commit is good only if the test ran far enough to show the bug."""
     if not summary.shares:
         return Trial(Verdict.SKIP, "it does not build")
     if not summary.tests:
-        return Trial(Verdict.SKIP, _NO_TEST)
+        return Trial(Verdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
         return Trial(Verdict.SKIP, summary.problems[0].message.partition("\n")[0])
     if fatal := [finding for finding in summary.findings if is_fatal(finding.kind) and not finding.allocation]:
@@ -165,7 +165,7 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
 
 
 def _moved(request: Request, checkout: Checkout, folder: Path) -> Request:
-    """Today's settings serve every commit."""
+    """The request for the bisection's checkout. Every commit uses the current settings."""
 
     def inside(path: Path) -> Path:
         return checkout.path / path.relative_to(checkout.root) if path.is_relative_to(checkout.root) else path

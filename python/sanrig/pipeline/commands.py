@@ -2,9 +2,10 @@
 
 import errno
 import signal
+import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -73,7 +74,7 @@ def reported(request: Request, plan: Callable[[Emit], Sequence[Run]]) -> Summary
             folder.write_reports(summarize(), request.report_dir)
         summary = summarize()
         terminal.conclude(summary, request.report_dir)
-    if not request.partition:  # or else the merge does, once
+    if not request.partition:  # for partitions, the merge publishes once
         github.publish(summary)
     return summary
 
@@ -93,7 +94,7 @@ def preparations(
 
 
 def _known_findings(request: Request) -> tuple[KnownFinding, ...] | None:
-    if request.no_baseline or not (request.settings.baseline or request.baseline_file.exists()):
+    if request.no_baseline or not request.has_baseline:
         return None
     if not request.baseline_file.exists():
         hint = "Check the path. To make it, run with --no-baseline and then 'sanrig record baseline'."
@@ -104,7 +105,7 @@ def _known_findings(request: Request) -> tuple[KnownFinding, ...] | None:
 def build(request: Request, *, compile: bool = True) -> list[Build]:
     """Build each profile, or with `compile` off only configure it. Raises a `SanrigError` if that fails."""
     if request.archive and (len(request.profiles) > 1 or not compile):
-        raise UsageError("An archive holds one profile's finished build.", "Name one with -p, and let it compile.")
+        raise UsageError("--archive needs exactly one profile, fully built.", "Give -p once, without --configure-only.")
     project = identify(request.directory, request.settings)
     terminal, collector = Terminal(), Collector()
     emit, builds = broadcast([collector, terminal]), []
@@ -155,9 +156,18 @@ def aside(event: Event) -> None:
         print(f"{event.message}\n{event.hint}", file=sys.stderr)
 
 
+def run_in_foreground(argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None) -> int:
+    """Ctrl-C goes only to the command, which may be a debugger."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        return subprocess.call(argv, cwd=cwd, env=env)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 @contextmanager
 def session(request: Request, emit: Emit, lock: bool = True) -> Iterator[None]:
-    """Holds the build folder, and leaves no process behind however it ends."""
+    """Locks the build folder, and ends every child process on the way out."""
     with ExitStack() as stack:
         files.adopt(request.build_dir)
         if lock:
@@ -187,7 +197,7 @@ def _termination_as_interrupt() -> Iterator[None]:
 
 @contextmanager
 def _as_problem(emit: Emit, report_dir: Path) -> Iterator[None]:
-    """One profile's trouble does not stop the next."""
+    """Report an error as a problem, so that the next profile still runs."""
     try:
         yield
     except UsageError:

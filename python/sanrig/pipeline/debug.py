@@ -1,8 +1,6 @@
 """`sanrig debug`: runs a finding's test once more on an unoptimized build, and then in a debugger."""
 
 import io
-import re
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,20 +16,20 @@ from sanrig.fixing.debuggers import Place, Session, Stop
 from sanrig.frameworks.suite import Suite
 from sanrig.model import Finding, Invocation, Stack
 from sanrig.pipeline import commands, lookup, preparation, stages
-from sanrig.pipeline.commands import aside, session
+from sanrig.pipeline.commands import aside, run_in_foreground, session
 from sanrig.pipeline.env import only_profile
 from sanrig.project.kinds import identify
 from sanrig.report.summary import Summary
 from sanrig.report.text import headline, printable
-from sanrig.run.selection import select
+from sanrig.run.selection import matches_name, select
 from sanrig.sanitizer.kinds import is_fatal
 from sanrig.sanitizer.symbolize import Symbolizer
 from sanrig.settings import Request
 from sanrig.settings.schema import ProfileSettings
 
 _AT_NO_REPORT = ("leak", "growth", "reference-")  # nothing is printed at the moment that these happen
-_NOT_SHOWN = "This build does not show the finding. It may be fixed, come and go, or need --optimized."
-_REFUSED = "The finding needs the allocation at which it stops to fail: step into it, and make it return NULL."
+_NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermittent, or need --optimized."
+_REFUSED = "The bug needs the allocation at the breakpoint to fail: step into it, and make it return NULL."
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,8 @@ def debug(request: Request, wanted: Finding | str, program: str | None, options:
         return summary.exit_code
     finding = _shown_again(wanted, summary)
     if finding:
-        print(printable(f"Going to the {headline(finding)}. {_REFUSED * bool(finding.allocation)}".strip()), flush=True)
+        advice = f" {_REFUSED}" if finding.allocation else ""
+        print(printable(f"Going to the {headline(finding)}.{advice}"), flush=True)
     elif isinstance(wanted, Finding):
         print(_NOT_SHOWN, flush=True)
     with tempfile.TemporaryDirectory(dir=trial.report_dir) as scratch:
@@ -77,14 +76,14 @@ def debug(request: Request, wanted: Finding | str, program: str | None, options:
         debugged = Session(plan.test.invocation, plan.test.env, stop, Path(scratch), tuple(options))
         for process in plan.set_up:
             process.run()
-        code = _interact(debuggers.command_line(debugger, debugged), plan.test.invocation.folder)
+        code = run_in_foreground(debuggers.command_line(debugger, debugged), cwd=plan.test.invocation.folder)
         for process in plan.clean_up:
             process.run()
     return code
 
 
 def _trial_request(request: Request, optimized: bool) -> Request:
-    """An unoptimized build has a profile, and so a tree, of its own. The user's report stays as it is."""
+    """An unoptimized build gets its own profile and tree. The user's report is not overwritten."""
     profile, settings = only_profile(request), request.settings
     name = profile.name
     if not optimized and profile.optimize != "0":
@@ -121,7 +120,9 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
         )
 
     suites = [suite for suite in select(found.suites, request, set()) if suite.argv]
-    main = next(s for s in suites if any(re.search(request.pattern or "", test.id) for test in s.tests))
+    named = [suite for suite in suites if any(matches_name(test, request) for test in suite.tests)]
+    # A case that its program names only as it runs is not among the listed tests.
+    main = (named or [suite for suite in suites if not suite.rules.fixtures_served] or suites)[0]
     test = process(main)
     # The test may be a script, or a program that starts the one with the bug.
     if finding and finding.invocation and prepared.build.artifact(Path(finding.invocation.program)):
@@ -155,13 +156,6 @@ def _places(finding: Finding, stack: Stack) -> tuple[Place, ...]:
     for frame, address in zip(own[start:], addresses, strict=True):
         inlined = symbols[address]
         source = next((call for call in inlined if call.line == frame.line), inlined[-1])
-        places += [(source.file, source.line)] if source.line else []
+        if source.line:
+            places.append((source.file, source.line))
     return tuple(places)
-
-
-def _interact(argv: Sequence[str], folder: str) -> int:
-    previous = signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C belongs to the debugger
-    try:
-        return subprocess.call(argv, cwd=folder)
-    finally:
-        signal.signal(signal.SIGINT, previous)

@@ -36,17 +36,17 @@ def explain_flags(request: Request) -> Iterator[str]:
         yield _title(profile, toolchain)
         for stage, heading in _HEADINGS.items():
             rows = [(" ".join(flag.words), flag.reason) for flag in flags if flag.stage is stage]
-            yield from [f"\n{heading}:"] if rows else []
-            yield from (
-                f"  {words:<36}  {why}" if len(words) <= 36 else f"  {words}\n{'':40}{why}" for words, why in rows
-            )
+            if rows:
+                yield f"\n{heading}:"
+            for words, why in rows:
+                yield f"  {words:<36}  {why}" if len(words) <= 36 else f"  {words}\n{'':40}{why}"
         yield ""
 
 
 def shell_variables(request: Request) -> Iterator[str]:
-    """The compilers come too, because the flags suit no others."""
+    """CC and CXX are included, because the flags are specific to those compilers."""
     if len(request.profiles) > 1 and "profiles" in request.options:
-        raise UsageError("One set of variables serves one profile.", "Give -p once.")
+        raise UsageError("--shell takes only one profile.", "Give -p once.")
     profile = request.profiles[0]
     toolchain = toolchain_without_build(request, profile)
     flags = flag_set(profile, toolchain)

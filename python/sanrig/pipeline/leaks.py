@@ -43,7 +43,7 @@ PROFILE = "leaks"
 _MEMORY_ERRORS = "Memory errors: nothing was rebuilt with a sanitizer. 'sanrig test' does that, from the sources."
 
 
-def hunt(request: Request, argv: Sequence[str]) -> Summary:
+def find_leaks(request: Request, argv: Sequence[str]) -> Summary:
     if sys.platform != "linux":
         raise CannotVouch("'sanrig leaks' needs LeakSanitizer, and so Linux.", "On Windows, use WSL.")
     python = python_command(argv)
@@ -51,7 +51,7 @@ def hunt(request: Request, argv: Sequence[str]) -> Summary:
         _refuse_unsuitable(Path(locate(argv[0])), request)
     # A project's settings in this folder describe its own tests, and not this command.
     settings = replace(request.settings, tests=(), toolchain=None, pytest_args=(python and python.pytest_args) or ())
-    job = Hunt(replace(request, settings=settings), tuple(argv), python)
+    job = _LeaksCommand(replace(request, settings=settings), tuple(argv), python)
     summary = commands.reported(job.request, lambda emit: [partial(job.run, emit)])
     if settings.leaks == "growth":
         print(*ranking(summary), sep="\n")
@@ -64,22 +64,21 @@ def _refuse_unsuitable(program: Path, request: Request) -> None:
     facts = binary.read(program)
     if not facts:
         raise UsageError(f"{program} is neither a program nor a Python script.", "Check the command.")
-    needed = facts.needed
-    if not needed:
+    if not facts.needed:
         raise UsageError(f"{program} is linked statically, so its malloc cannot be watched.", "Use 'sanrig test'.")
-    if any("san." in name or "san-" in name for name in needed):
+    if facts.runtimes:
         raise UsageError(f"{program} has a sanitizer already.", "Run it with 'sanrig exec', or by itself.")
 
 
 @dataclass(frozen=True)
-class Hunt:
+class _LeaksCommand:
     request: Request
     argv: tuple[str, ...]
     python: PythonCommand | None
 
     @property
     def name(self) -> str:
-        """Of the one test, where pytest does not name them."""
+        """The test's id, for a command that is not pytest."""
         return " ".join(shlex.join([Path(self.argv[0]).name, *self.argv[1:]]).split())
 
     def run(self, emit: Emit, cancelled: threading.Event, known: Sequence[KnownFinding]) -> None:
@@ -109,7 +108,7 @@ class Hunt:
         if python:
             interpreter = find_interpreter(str(python.python), cache)
             if obstacle := inside_install.leak_module_obstacle(tree, toolchain, interpreter):
-                raise CannotVouch(f"Leaks cannot be checked: {obstacle}", "Mend that, or use another Python.")
+                raise CannotVouch(f"Leaks cannot be checked: {obstacle}", "Fix that, or use another Python.")
             env = as_installed.for_python(env, build, python, self.name)
             build = replace(build, installed=Installed(python.python, python.site, Path(), (), ()))
             prefix = Path(interpreter.executable).resolve().parents[1]
@@ -140,7 +139,7 @@ class Hunt:
             return Problem(f"LeakSanitizer was never loaded into {self.argv[0]}.", hint)
         return None
 
-    def _reproduce(self, tests: Sequence[str], allocation: str) -> str:
+    def _reproduce(self, tests: Sequence[str], _allocation: str) -> str:
         request, words = self.request, ["sanrig", "leaks"]
         if request.settings.leaks == "growth":
             words += ["--leaks", "growth"]
@@ -150,7 +149,7 @@ class Hunt:
             words += ["--build-dir", str(request.build_dir)]
         for path in request.options.get("suppressions", ()):
             words += ["--suppressions", str(path)]
-        if request.settings.baseline or request.baseline_file.exists():
+        if request.has_baseline:
             words.append("--no-baseline")
         if tests and list(tests) != [self.name]:
             words += ["-j", "1", "-k", f"^({'|'.join(map(re.escape, tests))})$"]

@@ -1,4 +1,4 @@
-"""The baseline: findings that a project has accepted for now. What a run makes of it, and what it makes of a run."""
+"""The baseline: findings that a project has accepted for now. Applies it to a run, and updates it from one."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -82,8 +82,18 @@ def _entry(finding: Finding, before: Sequence[KnownFinding]) -> KnownFinding:
 def _marked(test: TestResult, summary: Summary) -> TestResult:
     if test.status is not Status.FINDING:
         return test
-    findings = summary.findings_of(test)
+    findings = summary.findings_of(test) or _findings_of_cases(test, summary)
     return replace(test, known=bool(findings) and all(finding.known for finding in findings))
+
+
+def _findings_of_cases(program: TestResult, summary: Summary) -> list[Finding]:
+    """A program that names its cases as it runs keeps its own verdict, while its findings go to those cases."""
+    prefix = f"{program.id}::"
+    return [
+        finding
+        for finding in summary.findings
+        if program.profile in finding.profiles and any(test.startswith(prefix) for test in finding.tests)
+    ]
 
 
 def _hidden(summary: Summary, entries: Sequence[KnownFinding]) -> Iterator[Unchecked]:
@@ -105,7 +115,7 @@ def _fatal(test: TestResult, summary: Summary) -> Finding | None:
 
 
 def _has_changed(entry: KnownFinding, directory: Path) -> bool:
-    """An entry of version 1 has only its line to go by."""
+    """An entry of version 1 has no digests, so its line of code is compared."""
     if entry.digests:
         return not all(is_unchanged(digest, directory) for digest in entry.digests)
     path = directory / entry.file

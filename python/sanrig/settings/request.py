@@ -1,4 +1,4 @@
-"""One call of sanrig: a folder, its settings, and the options that beat them."""
+"""One call of sanrig: a folder, its settings, and the options that override them."""
 
 import os
 import re
@@ -36,9 +36,10 @@ class Partition(NamedTuple):
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Partition | None":
         """In a parallel job on GitLab or Azure, or in a Slurm array."""
-        for index, total in () if _is_matrix(env) else _PARTITION_VARIABLES:
-            if env.get(index) and env.get(total) not in (None, "", "1"):
-                return cls.parse(f"{env[index]}/{env[total]}", f"{index}/{total}")
+        if not _is_matrix(env):
+            for index, total in _PARTITION_VARIABLES:
+                if env.get(index) and env.get(total) not in (None, "", "1"):
+                    return cls.parse(f"{env[index]}/{env[total]}", f"{index}/{total}")
         return _slurm_partition(env) if env.get("SLURM_ARRAY_TASK_ID") else None
 
 
@@ -55,7 +56,7 @@ def _slurm_partition(env: Mapping[str, str]) -> Partition:
         step = int(env.get("SLURM_ARRAY_TASK_STEP", 1))
         if (last - first) // step + 1 == count and (task - first) % step == 0:
             return Partition.parse(f"{(task - first) // step + 1}/{count}", "SLURM_ARRAY_TASK_ID")
-    raise UsageError("The ids of this Slurm array are not an even range.", "Give --partition I/N.")
+    raise UsageError("The task ids of this Slurm array are not evenly spaced.", "Give --partition I/N.")
 
 
 @dataclass(frozen=True)
@@ -119,18 +120,23 @@ class Request:
         return self.settings.baseline or self.directory / "sanrig-baseline.toml"
 
     @property
+    def has_baseline(self) -> bool:
+        """One is named, or the default file exists."""
+        return bool(self.settings.baseline) or self.baseline_file.exists()
+
+    @property
     def timings_file(self) -> Path:
         return self.settings.timings or self.directory / "sanrig-timings.json"
 
     def _check(self) -> None:
         if self.variant is not None and not re.fullmatch(r"\w[\w.+-]*", self.variant):
-            raise UsageError(f"'{self.variant}' cannot name a variant.", "Use letters, digits and hyphens.")
+            raise UsageError(f"'{self.variant}' is not a valid variant name.", "Use letters, digits and hyphens.")
         for name in self.settings.profiles:
             resolve_profile(name, self.settings.profile)
         for pattern in filter(None, (self.pattern, self.exclude, self.label, self.exclude_label)):
             try:
                 re.compile(pattern)
-            except re.error as error:
+            except (re.error, OverflowError) as error:
                 hint = "Put a backslash before characters such as [ ( and *."
                 raise UsageError(f"'{pattern}' is not a regular expression: {error}.", hint) from error
         if self.settings.toolchain and not self.settings.toolchain.is_file():
