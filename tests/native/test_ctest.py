@@ -117,3 +117,23 @@ def test_a_property_that_sanrig_does_not_model_is_left_to_ctest(project):
     run = zoo(project, "fine", "overflow", after=after).test().expect(3)
     assert run.statuses == {"fine": "passed", "overflow": "finding", "polite": "timeout"}
     assert list(project.path.glob(".sanrig/build/*/native/told"))
+
+
+def test_tests_that_a_script_computes_are_listed_in_each_run(project):
+    script = """
+        file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/list.txt codes)
+        foreach(code ${codes})
+          add_test(exits_${code} sh -c "./t && exit ${code}")
+        endforeach()
+    """
+    text = "add_executable(t t.c)\nset_property(DIRECTORY PROPERTY TEST_INCLUDE_FILES ${CMAKE_SOURCE_DIR}/list.cmake)"
+    project.cmake(text, {"t.c": "int main() {}", "list.cmake": script, "list.txt": "0\n"}).test().expect(0)
+    run = project.write({"list.txt": "0\n1\n"}).test().expect(1)
+    assert run.statuses == {"exits_0": "passed", "exits_1": "failed"}
+
+
+def test_commands_around_the_tests_are_not_lost_with_a_broken_script(project):
+    custom = "set(CTEST_CUSTOM_POST_TEST false)\nno_such_command()"
+    text = "add_executable(t t.c)\nadd_test(t t)\nconfigure_file(CTestCustom.cmake . COPYONLY)"
+    run = project.cmake(text, {"t.c": "int main() {}", "CTestCustom.cmake": custom}).test().expect(4)
+    assert "CTestCustom.cmake" in run.output

@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from sanrig import files
+from sanrig.errors import CannotVouch
 from sanrig.frameworks.suite import Rules, Suite, Test
 from sanrig.process import Command, capture
 from sanrig.project.tools import tool
@@ -27,9 +29,17 @@ def with_hooks(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
     for number, (variable, command) in enumerate(commands, start=1):
         name = variable if [variable for variable, _ in commands].count(variable) == 1 else f"{variable}#{number}"
         rules = replace(_HOOKS[variable], after=frozenset(hook.name for hook in hooks))
-        hooks.append(Suite(name, (Test(name),), tuple(shlex.split(command)), tree.native, rules))
+        hooks.append(Suite(name, (Test(name),), _words(command), tree.native, rules))
     tests = (replace(s, rules=replace(s.rules, fixtures_required=s.rules.fixtures_required | _FIXTURE)) for s in suites)
     return [*(h for h in hooks if h.rules.fixtures_setup), *tests, *(h for h in hooks if h.rules.fixtures_cleanup)]
+
+
+def _words(command: str) -> tuple[str, ...]:
+    """CTest lets a quote stay open to the end."""
+    for closing in ("", "'", '"'):
+        with suppress(ValueError):
+            return tuple(shlex.split(command + closing))
+    return tuple(command.split())
 
 
 def _commands(tree: Tree) -> list[tuple[str, str]]:
@@ -38,6 +48,9 @@ def _commands(tree: Tree) -> list[tuple[str, str]]:
         return []
     script = tree.path / "ctest-custom.cmake"
     files.update_text(script, f"include([==[{custom}]==])\n" + "".join(map(_PRINT.format, _HOOKS)))
-    output = capture(Command((tool("cmake"), "-P", str(script)), tree.native)).stderr
-    pairs = (line.partition(" ") for line in output.splitlines())
+    done = capture(Command((tool("cmake"), "-P", str(script)), tree.native))
+    if done.returncode and any(name.encode() in custom.read_bytes() for name in _HOOKS):
+        message = f"{custom.name} has commands to run around the tests, and cannot be read:\n{done.stderr.strip()}"
+        raise CannotVouch(message, "Correct the file, or let ctest run the tests with --test-command ctest.")
+    pairs = (line.partition(" ") for line in done.stderr.splitlines())
     return [(variable, command) for variable, _, command in pairs if variable in _HOOKS and command.strip()]

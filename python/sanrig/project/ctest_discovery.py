@@ -20,6 +20,12 @@ from sanrig.project.tree import Tree
 from sanrig.settings import Settings
 
 TEST_FILE = "CTestTestfile.cmake"
+_COMMAND = re.compile(rb"(?m)^[ \t]*(\w+)[ \t]*\(")
+_FIXED_COMMANDS = {
+    *(b"add_test", b"set_tests_properties", b"set_directory_properties", b"set"),
+    *(b"subdirs", b"include", b"if", b"elseif", b"else", b"endif"),
+}
+_NAMED_FILE = re.compile(rb'(?m)^[ \t]*(subdirs\(|include\(|if\(EXISTS )(?:"([^"$\\]*)"\))?')
 
 
 class CTest:
@@ -27,16 +33,18 @@ class CTest:
         """`env` is the build's: ctest may start a test program to list its cases."""
         tree = build.tree
         preset = ctest_presets.test_preset(build.project.root, settings.preset)
+        scripts = _fixed_scripts(tree)
         key = files.digest(
             [files.signature(path) for path in (cmake.plan_file(tree), cmake.built_file(tree))],
             [files.signature(artifact.path) for artifact in build.artifacts],
             preset,
+            [files.signature(path) for path in scripts or ()],
         )
 
         def list_all() -> dict[str, object]:
             return {str(folder): _list(build, folder, preset, env) for folder in test_roots(tree.native)}
 
-        listings = files.cached(tree.state("ctest"), key, list_all)
+        listings = list_all() if scripts is None else files.cached(tree.state("ctest"), key, list_all)
         build_type = tree.cmake_cache("STRING", "UNINITIALIZED").get("CMAKE_BUILD_TYPE")
         ctest = (tool("ctest"), *(["-C", build_type] if build_type else []))
         suites = [suite for folder, listing in listings.items() for suite in read_listing(listing, Path(folder), ctest)]
@@ -69,6 +77,25 @@ def test_roots(folder: Path) -> Iterator[Path]:
         if TEST_FILE in names:
             subfolders.clear()
             yield Path(parent)
+
+
+def _fixed_scripts(tree: Tree) -> list[Path] | None:
+    """All that ctest reads for its list. None if a script computes its tests, which may then change at any time."""
+    scripts = [root / TEST_FILE for root in test_roots(tree.native)]
+    seen = set(scripts)
+    for script in scripts:
+        text = script.read_bytes() if script.is_file() else b""
+        if b"$ENV{" in text or b"NOT EXISTS" in text or not _FIXED_COMMANDS.issuperset(_COMMAND.findall(text)):
+            return None
+        for command, name in _NAMED_FILE.findall(text):
+            if not name:
+                return None
+            path = Path(os.path.normpath(script.parent / os.fsdecode(name)))
+            path = path / TEST_FILE if command == b"subdirs(" else path
+            if path not in seen:
+                seen.add(path)
+                scripts.append(path)
+    return scripts
 
 
 def _list(build: Build, folder: Path, preset: str | None, env: Mapping[str, str]) -> object:
