@@ -129,3 +129,8 @@ def test_any_file_loads_or_is_refused_in_words(tmp_path_factory, data):
         assert isinstance(read(tmp_path_factory.getbasetemp(), data), Settings)
     except UsageError as error:
         assert error.hint
+
+
+@pytest.mark.parametrize("text", ["tool = 1", "build-system = []", "[tool]\nsetuptools = 2"])
+def test_a_pyproject_whose_tables_are_not_tables(project, text):
+    assert "is not a table" in project.write({"pyproject.toml": text}).test().expect(2).output

@@ -9,7 +9,7 @@ from typing import Any
 from sanrig import files
 from sanrig.errors import UsageError
 from sanrig.settings import Settings, schema
-from sanrig.settings.loading import read_toml
+from sanrig.settings.loading import read_pyproject
 
 _DEPTH = 2
 _SIDE_FOLDER = re.compile(
@@ -53,7 +53,7 @@ def read_setup_script(root: Path) -> str:
 
 
 def _project(kind: schema.Kind, directory: Path, root: Path) -> Project:
-    return Project(kind, directory, root, read_toml(root / "pyproject.toml"))
+    return Project(kind, directory, root, read_pyproject(root))
 
 
 def _kinds_in(folder: Path, settings: Settings) -> Iterator[schema.Kind]:

@@ -43,6 +43,19 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
+def read_pyproject(root: Path) -> dict[str, Any]:
+    """With the tables that sanrig looks into known to be tables."""
+    document = read_toml(root / "pyproject.toml")
+    tools = document.get("tool", {})
+    tables = {name: document.get(name, {}) for name in ("tool", "build-system", "dependency-groups")}
+    if isinstance(tools, dict):
+        tables |= {f"tool.{name}": tools.get(name, {}) for name in ("setuptools", "cibuildwheel")}
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise UsageError(f"'{name}' in {root / 'pyproject.toml'} is not a table.", f"Write it as [{name}].")
+    return document
+
+
 def tool_table(document: Any) -> Any:
     """`[tool.sanrig]`, or None."""
     for name in ("tool", "sanrig"):

@@ -14,7 +14,7 @@ from sanrig.project.interpreter import Venv
 from sanrig.project.kinds import read_setup_script
 from sanrig.project.systems.protocols import Kind
 from sanrig.project.wheel import wheel_builder
-from sanrig.settings.loading import read_toml
+from sanrig.settings.loading import read_pyproject
 from sanrig.toolchain.model import HOST_SYSTEM
 
 _NATIVE_TOOLS = re.compile(r"(?i)scikit.build|meson|cmake|cython|pybind11|nanobind|swig|maturin|setuptools.rust")
@@ -72,11 +72,11 @@ class PackageTests(ctest_discovery.CTest):
 
 
 def _is_package(root: Path) -> bool:
-    return bool(read_toml(root / "pyproject.toml")) or (root / "setup.py").is_file()
+    return bool(read_pyproject(root)) or (root / "setup.py").is_file()
 
 
 def _builds_native_code(root: Path) -> bool:
-    pyproject, has_cmake = read_toml(root / "pyproject.toml"), (root / "CMakeLists.txt").is_file()
+    pyproject, has_cmake = read_pyproject(root), (root / "CMakeLists.txt").is_file()
     system = pyproject.get("build-system", {})
     if _NATIVE_TOOLS.search(str(system)) or "ext-modules" in pyproject.get("tool", {}).get("setuptools", {}):
         return True
