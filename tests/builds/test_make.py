@@ -106,3 +106,8 @@ def test_a_default_goal_that_runs_what_it_links_is_the_test(project):
     run = project.write(STACK | {"Makefile": makefile}).test().expect(3)
     assert run.blamed == {(*OVERFLOW, "make all")}
     assert f"compiles with {shutil.which('gcc')}" in run.unchecked
+
+
+def test_each_other_goal_that_runs_tests_is_named(project):
+    makefile = "t: t.c\ncheck: t\n\t./t\nunittest: t\n\t./t && false\n"
+    assert "'make unittest'" in project.write({"Makefile": makefile, "t.c": "int main() {}"}).test().expect(0).unchecked

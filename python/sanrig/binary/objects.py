@@ -92,4 +92,5 @@ def _members(archive: mmap, folder: Path) -> Iterator[ObjectFile]:
             if re.fullmatch(rb"/\d+", name):
                 name = re.split(rb"[\n\0]", long_names[int(name[1:]) :], maxsplit=1)[0]
             member = os.fsdecode(name).removesuffix("/")
-            yield ObjectFile(os.path.basename(member), data if is_stored else (folder / member).read_bytes())
+            if is_stored or (folder / member).is_file():
+                yield ObjectFile(os.path.basename(member), data if is_stored else (folder / member).read_bytes())

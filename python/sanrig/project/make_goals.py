@@ -39,7 +39,7 @@ class TestGoal:
     def others(self) -> list[str]:
         """Goals that may run further tests."""
         reached = self.database.reached_from(self.name)
-        rules = {name: self.database.rules[name] for name in GOALS[:2] if name in self.database.rules}
+        rules = {name: self.database.rules[name] for name in GOALS if name in self.database.rules}
         others = (name for name, rule in rules.items() if rule.recipe or set(rule.prerequisites) - set(reached))
         return [name for name in others if name not in reached and not _only_lints(self.database, name)]
 

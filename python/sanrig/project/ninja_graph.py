@@ -5,8 +5,11 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 
+from sanrig.errors import CannotVouch
 from sanrig.process import Command, capture
 from sanrig.project.tools import tool
+
+NOT_RUN = 127  # see `capture`
 
 
 def sources(folder: Path) -> list[str]:
@@ -49,4 +52,8 @@ def _section(heading: str, answer: str) -> list[str]:
 def _ask(folder: Path, *question: str) -> str:
     if not (folder / "build.ninja").is_file():
         return ""
-    return capture(Command((tool("ninja"), "-t", *question), folder)).stdout
+    done = capture(Command((tool("ninja"), "-t", *question), folder), timeout=600)
+    if done.returncode == NOT_RUN:  # an empty answer would pass for a build with no inputs
+        message = f"ninja could not say what the build reads: {done.stderr.strip()}"
+        raise CannotVouch(message, "Run it again, or after 'sanrig clean'.")
+    return done.stdout
