@@ -46,7 +46,7 @@ class TestResult:
 
     @property
     def has_failed(self) -> bool:
-        """A known finding excuses no failure of the test's own."""
+        """A test with a baselined finding still fails if its own checks fail."""
         return (self.own_status if self.known and self.own_status else self.status).is_failure
 
 
@@ -153,7 +153,7 @@ class Problem:
 class SetAside:
     """Evidence that was seen and does not count against the code."""
 
-    kind: str  # docs/reports.md lists them
+    kind: str  # docs/engine.md lists them
     reason: str
     tests: tuple[str, ...] = ()
     profile: str = ""

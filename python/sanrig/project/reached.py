@@ -14,8 +14,7 @@ from sanrig.events import Event, Reached
 from sanrig.model import Problem
 from sanrig.project.build import Build
 from sanrig.project.verification import LOADED_LOG, LOADER_LOG, is_checked, names_of
-from sanrig.sanitizer.compute_sanitizer import used_cuda
-from sanrig.sanitizer.logs import MEMCHECK_LOG, SANITIZER_LOG, read_capped
+from sanrig.sanitizer.logs import SANITIZER_LOG
 
 IMPORTS = "imports"
 INSTRUMENTED_CODE = "instrumented code"
@@ -65,14 +64,6 @@ def _unless_announced(logs: Path) -> Problem | None:
         return None
     hint = f"{_CHECK_THE_TESTS} With UBSan alone, let one test start a program itself."
     return Problem("Nothing shows that a test ran any of the instrumented code.", hint)
-
-
-def verify_gpu_use(logs: Path, build: Build) -> Iterator[Event]:
-    problem = None
-    if not any(used_cuda(read_capped(path)) for path in logs.glob(f"*/{MEMCHECK_LOG}.*")):
-        hint = "The project may need an option to build its CUDA code: give it with -D, or as 'cuda-defines'."
-        problem = Problem("No test used the GPU, so compute-sanitizer had nothing to check.", hint)
-    yield Reached(build.profile.name, INSTRUMENTED_CODE, problem)
 
 
 def verify_imports(logs: Path, build: Build) -> Iterator[Event]:

@@ -38,7 +38,6 @@ class Analysis:
     findings: tuple[Finding, ...] = ()  # each names a test only where its report did
     suspected: tuple[Finding, ...] = ()  # leaks of the project's code that have yet to be confirmed
     set_aside: tuple[SetAside, ...] = ()
-    suppressed_kinds: frozenset[str] = frozenset()
     unchecked: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
 
@@ -55,13 +54,12 @@ class FindingBuilder:
             return Analysis()
         frames = {frame for report in reports for stack in report.stacks for frame in stack.frames[:FRAME_LIMIT]}
         symbols, failure = self._symbolizer.try_symbolize(frames)
-        counted, suspected, set_aside, suppressed_kinds, unchecked = [], [], [], set(), []
+        counted, suspected, set_aside, unchecked = [], [], [], []
         for report in (self._resolve(report, symbols) for report in reports):
             tests = (report.test,) if report.test else ()
             if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
                 unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
                 set_aside.append(SetAside("suppressed", unchecked[-1], tests))
-                suppressed_kinds.add(report.kind)
             elif report.evidence is Evidence.SUSPECT:
                 suspected += [report] if self._was_allocated_by_project(report) else []
             elif report.evidence is Evidence.SEEN_ONCE and not self._was_allocated_by_project(report):
@@ -77,7 +75,6 @@ class FindingBuilder:
             self._findings(counted),
             self._findings(suspected),
             tuple(set_aside),
-            frozenset(suppressed_kinds),
             tuple(unchecked),
             tuple(problems),
         )
