@@ -9,7 +9,7 @@ from sanrig.files import digest, signature
 from sanrig.model import Finding, Frame, Stack
 from sanrig.sanitizer.blame import Blame
 from sanrig.sanitizer.fingerprint_v1 import describe, v1_id, v1_stacks
-from sanrig.sanitizer.reports import Report, native_stacks
+from sanrig.sanitizer.reports import REFERENCE_STACK, Report, native_stacks
 from sanrig.sanitizer.sources import Sources
 
 MOST_DIGESTS = 6
@@ -18,7 +18,12 @@ MOST_DIGESTS = 6
 def fingerprint(report: Report, blame: Blame, sources: Sources) -> str:
     if not blame.anchors:
         return v1_id(report.kind, report.stacks, report.leak, sources)
-    return digest(report.kind, sorted({_describe(frame, sources) for frame in blame.anchors}))
+    # One lost reference shows as a leak if the test made the object, and as a rising count if it lives on.
+    is_lost_reference = report.kind == "leak" and report.stacks[0].title == REFERENCE_STACK
+    return digest(
+        "reference-leak" if is_lost_reference else report.kind,
+        sorted({_describe(frame, sources) for frame in blame.anchors}),
+    )
 
 
 def _describe(frame: Frame, sources: Sources) -> tuple[str, str, str, int]:

@@ -64,6 +64,8 @@ FUNCTION(wrap) {
 
 FUNCTION(keep_constant) { return PyLong_FromLong(Py_NewRef(argument) != NULL); }
 
+FUNCTION(keep_either) { return PyLong_FromLong(2 + (Py_NewRef(argument) != NULL)); }
+
 FUNCTION(keep_parameter) { return PyLong_FromLong(Py_NewRef(argument) == NULL); }
 
 FUNCTION(keep_made_here) { return PyBool_FromLong(Py_NewRef(argument) != NULL); }
@@ -126,6 +128,7 @@ static PyMethodDef functions[] = {
     METHOD(look_up),
     METHOD(wrap),
     METHOD(keep_constant),
+    METHOD(keep_either),
     METHOD(keep_parameter),
     METHOD(keep_made_here),
     METHOD(keep_true),

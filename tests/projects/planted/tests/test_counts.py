@@ -48,6 +48,14 @@ def test_parameter(value):
     counts.keep_parameter(value)
 
 
+def test_one_line_with_a_constant():
+    counts.keep_either(3.5)
+
+
+def test_one_line_with_a_new_object():
+    counts.keep_either([])
+
+
 def test_object_of_the_project():
     counts.keep_made_here(counts.make(None))
 
