@@ -1,22 +1,23 @@
-"""What sanrig adds to a build, and what it saves on the next. docs/packages.md gives the figures.
+"""What sanrig adds to a build, and what it saves on the next. docs/benchmarks.md gives the figures.
 
-.venv/bin/python benchmarks/builds.py [--rounds N] [NAME...]
+.venv/bin/python benchmarks/builds.py [--work FOLDER] [NAME...]
 """
 
-import argparse
 import resource
 import shlex
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import SANRIG, Job, run, write
+from harness import SANRIG, Job, main, run, write
+from speed import CASES, DISCOVERED, PARAMETERIZED
 
 from sanrig.project.tools import tool
 
+ROUNDS = 3
 SMALL_FILES = 300
 PACKAGE_FILES = 30
 FUNCTIONS = 25  # in each file of the package, which makes about 300 lines
@@ -62,10 +63,10 @@ class Time:
         return f"{wall}; in CPU time {self.cpu / other.cpu:.2f} ({self.cpu:.1f} s against {other.cpu:.1f} s)"
 
 
-def in_turns(rounds: int, *cases: tuple[Callable[[], object], Job]) -> list[Time]:
+def in_turns(*cases: tuple[Callable[[], object], Job]) -> list[Time]:
     """The median of each job, with its preparation before each run."""
     times: list[list[Time]] = [[] for _ in cases]
-    for _ in range(rounds):
+    for _ in range(ROUNDS):
         for (prepare, job), taken in zip(cases, times, strict=True):
             prepare()
             before = _cpu_seconds()
@@ -78,7 +79,7 @@ def _cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def launcher(work: Path, rounds: int) -> Iterator[str]:
+def launcher(work: Path) -> Iterator[str]:
     """Both configure and build from nothing, with the same flags."""
     project = write(work / "small", {"main.c": "int main(void) {}", "CMakeLists.txt": CMAKE})
     build = (SANRIG, "build", "--no-ccache", "-j", "2")
@@ -92,11 +93,11 @@ def launcher(work: Path, rounds: int) -> Iterator[str]:
         for folder in (project / "plain", *project.glob(".sanrig/build/asan-*")):
             shutil.rmtree(folder, ignore_errors=True)
 
-    ours, plain = in_turns(rounds, (clean, Job(build, project)), (clean, Job(["sh", "-c", script], project)))
+    ours, plain = in_turns((clean, Job(build, project)), (clean, Job(["sh", "-c", script], project)))
     yield f"{SMALL_FILES} small C files, against cmake and ninja: {ours.against(plain)}"
 
 
-def package(work: Path, rounds: int) -> Iterator[str]:
+def package(work: Path) -> Iterator[str]:
     parts = {
         f"part{n}.c": "#include <Python.h>\n" + "".join(FUNCTION.format(n, each) for each in range(FUNCTIONS))
         for n in range(1, PACKAGE_FILES)
@@ -115,26 +116,23 @@ def package(work: Path, rounds: int) -> Iterator[str]:
         return append
 
     edits = (edit("module.c", *parts), edit("part1.c"), edit("NOTES.md", "tests/test_it.py", "scripts/release.py"))
-    every, one, none = in_turns(rounds, *((each, build) for each in edits))
+    every, one, none = in_turns(*((each, build) for each in edits))
     yield f"one of {PACKAGE_FILES} files edited, against all: {one.against(every)}"
     yield f"a test, a script and a document edited: {none.against(every)}"
 
 
-BENCHMARKS = {function.__name__: function for function in (launcher, package)}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"there is no benchmark {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as work:
-        for name in options.names or BENCHMARKS:
-            for line in BENCHMARKS[name](Path(work).resolve(), options.rounds):
-                print(f"{name:<9}{line}", flush=True)
+def discovered(work: Path) -> Iterator[str]:
+    """Each run configures, builds, lists and tests from nothing."""
+    counts = (20_000, 2_000)
+    cases = []
+    for count in counts:
+        source = CASES.format(body="", cases=PARAMETERIZED.format(count))
+        project = write(work / f"discovered-{count}", {"CMakeLists.txt": DISCOVERED, "cases.cc": source})
+        clean = partial(shutil.rmtree, project / ".sanrig", ignore_errors=True)
+        cases.append((clean, Job([SANRIG, "test", "--no-ccache", "-j", "2"], project)))
+    many, few = in_turns(*cases)
+    yield f"{counts[0]:,} cases from gtest_discover_tests, against {counts[1]:,}: {many.against(few)}"
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, launcher, package, discovered)

@@ -1,15 +1,18 @@
 """Times whole commands against each other in one run, so that the ratios do not depend on the machine's mood."""
 
+import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
 SANRIG = str(Path(sys.executable).with_name("sanrig"))
+Benchmark = Callable[[Path], Iterator[str]]  # gets the work folder, and yields its results
 
 
 @dataclass(frozen=True)
@@ -55,3 +58,18 @@ def write(folder: Path, files: Mapping[str, str]) -> Path:
         if not path.exists() or path.read_text() != text:
             path.write_text(text)
     return folder
+
+
+def main(description: str | None, *benchmarks: Benchmark) -> None:
+    """Runs those that the command line names, or else all."""
+    by_name = {function.__name__: function for function in benchmarks}
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--work", type=Path, help="keep the projects here, built, for the next time")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(by_name))
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(by_name):
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in options.names or by_name:
+            for line in by_name[name]((options.work or Path(scratch)).resolve()):
+                print(f"{name:<11}{line}", flush=True)

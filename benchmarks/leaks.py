@@ -1,14 +1,12 @@
-"""What it costs to confirm leaks. docs/leaks.md gives the figures.
+"""What it costs to confirm leaks. docs/benchmarks.md gives the figures.
 
 .venv/bin/python benchmarks/leaks.py [--work FOLDER] [NAME...]
 """
 
-import argparse
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import SANRIG, Job, compare, write
+from harness import SANRIG, Job, compare, main, write
 
 PACKAGE = {
     "setup.py": """from setuptools import Extension, setup
@@ -55,19 +53,5 @@ def many(work: Path) -> Iterator[str]:
     yield f"{leaking.seconds:.2f} s: {ratio:.1f} times 500 clean tests ({clean.seconds:.2f} s); at most 3"
 
 
-def main() -> None:
-    benchmarks = {"busy": busy, "many": many}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, help="keep the project here, built, for the next time")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks))
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(benchmarks):
-        parser.error(f"there is no benchmark {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.names or benchmarks:
-            for line in benchmarks[name]((options.work or Path(scratch)).resolve()):
-                print(f"{name:<6}{line}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, busy, many)

@@ -3,17 +3,15 @@
 .venv/bin/python benchmarks/speed.py [--work FOLDER] [NAME...]
 """
 
-import argparse
 import json
 import random
 import shlex
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from harness import SANRIG, Job, compare, run, write
+from harness import SANRIG, Job, compare, main, run, write
 
 from sanrig.project.tools import tool
 
@@ -200,23 +198,5 @@ def leaks(work: Path) -> Iterator[str]:
     yield f"largest process {ours.peak_mib:.0f} MiB: {ours.peak_mib / plain.peak_mib:.2f} of plain pytest's"
 
 
-BENCHMARKS: dict[str, Callable[[Path], Iterator[str]]] = {
-    function.__name__: function for function in (short, bugs, stateful, isolated, uneven, trivial, scale, forked, leaks)
-}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--work", type=Path, help="keep the projects here, built, for the next time")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    options = parser.parse_args()
-    if unknown := set(options.names) - set(BENCHMARKS):
-        parser.error(f"there is no benchmark {unknown.pop()}")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.names or BENCHMARKS:
-            for line in BENCHMARKS[name]((options.work or Path(scratch)).resolve()):
-                print(f"{name:<9}{line}", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, short, bugs, stateful, isolated, uneven, trivial, scale, forked, leaks)

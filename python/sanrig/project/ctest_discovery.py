@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from sanrig import files
 from sanrig.errors import CannotVouch
@@ -41,7 +42,7 @@ class CTest:
             [files.signature(path) for path in scripts or ()],
         )
 
-        def list_all() -> dict[str, object]:
+        def list_all() -> dict[str, Any]:
             return {str(folder): _list(build, folder, preset, env) for folder in test_roots(tree.native)}
 
         listings = list_all() if scripts is None else files.cached(tree.state("ctest"), key, list_all)
