@@ -78,6 +78,12 @@ def test_replacing_only_the_basic_operators_is_no_mismatch(project):
     assert "the project replaces operator new" in project.test().expect(0).unchecked
 
 
+def test_a_mismatch_is_found_where_the_operators_are_not_replaced(project):
+    source = "#include <cstdlib>\nint* volatile number;\nint main() { number = new int; std::free(number); }"
+    project.cmake("add_executable(t t.cc)\nadd_test(t t)", {"t.cc": source}, "CXX")
+    assert project.test().expect(3).blamed == {("alloc-dealloc-mismatch", "main", "t")}
+
+
 @needs("ar")
 @pytest.mark.parametrize("mode", ["rcs", "rcsT"])
 def test_the_members_of_an_archive(project, mode):

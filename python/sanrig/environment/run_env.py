@@ -43,7 +43,7 @@ class RunEnv:
     suppression_files: Mapping[str, str] = field(default_factory=dict)  # by the variable that names each
     symbolizer: str | None = None
     needs_names: bool = False  # a binary has suppressions built in
-    replaces_new: bool = False  # a binary has an operator new of its own
+    replaces_new: bool = False  # a program has its own operator new and delete
     leak_switches: Path | None = None  # holds a file for each instrumented program, which turns leak checks on
     has_cuda: bool = False
     native: tuple[Entry, ...] = ()  # for every process but those in the package's environment

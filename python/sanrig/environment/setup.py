@@ -15,7 +15,7 @@ from sanrig.project import inside_install
 from sanrig.project.build import Build, Installed
 from sanrig.project.builder import host_settings
 from sanrig.project.install import source_parent
-from sanrig.project.inventory import OWN_NEW, OWN_SUPPRESSIONS
+from sanrig.project.inventory import OWN_DELETE, OWN_SUPPRESSIONS
 from sanrig.project.linked import coverage_preloads
 from sanrig.sanitizer import options, suppressions
 from sanrig.sanitizer.cuda_driver import DRIVER_RULES
@@ -47,7 +47,7 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
         ),
         symbolizer=symbolizer and os.path.realpath(symbolizer),
         needs_names=any(OWN_SUPPRESSIONS in artifact.markers for artifact in build.all_artifacts),
-        replaces_new=any(OWN_NEW in artifact.markers for artifact in build.all_artifacts),
+        replaces_new=any(OWN_DELETE in artifact.markers for artifact in build.all_artifacts),
         leak_switches=_leak_switches(build),
         native=_native_entries(build),
         python=_python_entries(build, build.installed) if build.installed else (),

@@ -17,7 +17,9 @@ OWN_SUPPRESSIONS = "own suppressions"
 DEVICE_CODE = "device code"
 RUST = "Rust"
 OWN_MALLOC = "own malloc"
-OWN_NEW = "own operator new"
+OWN_NEW = "own operator new"  # sanrig's absurd_new.c counts too
+OWN_DELETE = "own operator delete"
+_OPERATOR_DELETE = "_ZdlPv"
 OPERATOR_NEW = ("_Znwm", "_Znwj")
 _MARKERS = {
     RUST: b"rustc version ",  # among the compilers that the file lists
@@ -94,7 +96,8 @@ def _own_allocators(facts: Binary, data: mmap.mmap) -> list[str]:
     if tables.bindings("__interceptor_malloc"):  # a static runtime, whose allocator this is
         return []
     defined = {OWN_MALLOC: tables.bindings("malloc"), OWN_NEW: tables.bindings(*OPERATOR_NEW)}
-    return [name for name, how in defined.items() if "STB_LOCAL" in how or (how and facts.kind == "program")]
+    names = [name for name, how in defined.items() if "STB_LOCAL" in how or (how and facts.kind == "program")]
+    return [*names, OWN_DELETE] if facts.kind == "program" and tables.bindings(_OPERATOR_DELETE) else names
 
 
 def _artifact(facts: dict[str, Any]) -> Artifact:
