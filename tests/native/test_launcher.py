@@ -162,3 +162,16 @@ def test_werror_stops_a_tests_compile_but_not_the_build(project, launcher):
     assert launcher.cc("-Werror", "-c", "warns.c", "-o", "a.o", **{OWN_WARNINGS: "1"}).returncode == 1
     assert launcher.cc("-Werror", "-c", "fine.c", "-o", "a.o", **{OWN_WARNINGS: "1"}).returncode == 0
     assert b"__asan_report" in (project.path / "a.o").read_bytes()
+
+
+def test_a_response_file_does_not_hide_that_a_library_is_linked(project):
+    makefile = "libx.so: x.c\n\t$(CC) @link.rsp\nt: t.c libx.so\n\t$(CC) t.c ./libx.so -o t\ncheck: t\n\t./t\n"
+    files = {
+        "Makefile": makefile,
+        "link.rsp": "-shared -fPIC -s 'x.c' -o libx.so",
+        "x.c": "#include <stdlib.h>\nint x(int n) { int* p = malloc(4); return p[n]; }",
+        "t.c": "int x(int);\nint main() { return x(1); }",
+    }
+    assert project.write(files).test().expect(3).blamed == {("heap-buffer-overflow", "x", "make check")}
+    (library,) = project.path.glob(".sanrig/build/*/native/**/libx.so")
+    assert b"check_for_leaks" not in library.read_bytes()

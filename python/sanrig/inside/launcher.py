@@ -20,6 +20,7 @@ __all__ = ["main", "rewrite", "rewritten_for"]
 
 OWN_WARNINGS = "SANRIG_OWN_WARNINGS"  # set for tests, which may expect a warning to stop a compile
 COMMAND_LIMIT = 30_000  # Windows allows 32,767 characters
+POSIX_COMMAND_LIMIT = 800_000  # macOS allows 1 MiB, with the environment
 # The files of CMake's, Meson's and autoconf's checks. Sanitizer runtimes define functions that the C library lacks,
 # so an instrumented check would find what is not there.
 _PROBE = r"(.*[/\\:]|/F[eo])?(cmTC_[0-9a-f]{5}\b.*|CMake[A-Z]+CompilerId\.\w+)|([^-].*[/\\]|/)?meson-private[/\\].*"
@@ -37,6 +38,8 @@ def main() -> int:
     path = os.environ.get("PATH", os.defpath).split(os.pathsep)
     os.environ["PATH"] = os.pathsep.join(folder for folder in path if folder not in folders)
     compiler, *arguments = _real_command(sys.argv[2:], policy)
+    if os.name == "posix" and _is_gnu(compiler, policy):
+        arguments = _expanded(arguments)
     if is_probe(arguments):
         return _probe(compiler, arguments, policy)
     if policy["guard"] and (refusal := _refusal(arguments, policy)):
@@ -55,6 +58,21 @@ def _real_command(command: list[str], policy: Policy) -> list[str]:
         if os.path.realpath(command[0]) == os.path.realpath(wrapper):
             return [*json.loads(compiler), *command[1:]]
     return command
+
+
+def _expanded(arguments: list[str]) -> list[str]:
+    """Meson puts a whole long command into a response file, -shared and the flags to drop included."""
+    if not any(word.startswith("@") for word in arguments):
+        return arguments
+    import shlex
+
+    words: list[str] = []
+    try:
+        for word in arguments:
+            words += shlex.split(_text_of(word[1:])) if word.startswith("@") and os.path.isfile(word[1:]) else [word]
+    except ValueError:  # an open quote, which the compiler may accept
+        return arguments
+    return words if sum(map(len, words)) < POSIX_COMMAND_LIMIT else arguments
 
 
 def is_probe(arguments: list[str]) -> bool:
