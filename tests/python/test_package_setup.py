@@ -58,3 +58,20 @@ def test_an_environment_is_made_without_a_home(tmp_path, monkeypatch):
 def test_a_build_needs_neither_a_home_nor_a_path(project):
     unset = ("env", "-u", "PATH", "-u", "CCACHE_DIR", "-u", "XDG_CACHE_HOME")
     zoo(project, "overflow").test(prefix=unset, env={"HOME": "/dev/null"}).expect(3)
+
+
+def test_tests_that_can_be_collected_only_where_they_are_installed(project):
+    setup = "setup(name='p', packages=['p', 'p.tests'], ext_modules=[Extension('p.e', ['e.c'])])"
+    module = 'PyModuleDef m = {PyModuleDef_HEAD_INIT, "e"};\nPyObject* PyInit_e() { return PyModule_Create(&m); }'
+    project.write(
+        {
+            "setup.py": f"from setuptools import *\n{setup}",
+            "e.c": f"#include <Python.h>\n{module}",
+            "pytest.ini": "[pytest]\nnorecursedirs = .* p",
+            "p/__init__.py": "",
+            "p/tests/__init__.py": "",
+            "p/tests/test_e.py": "def test_it():\n    import p.e\n\n\ndef test_fails():\n    assert False",
+        }
+    )
+    run = project.test("-p", "debug").expect(1)
+    assert run.statuses == {"p/tests/test_e.py::test_it": "passed", "p/tests/test_e.py::test_fails": "failed"}

@@ -47,7 +47,8 @@ def finish_tracing(venv: Venv, steps: Steps) -> Trace:
     read = {entry[1:] for entry in entries if entry.startswith(build_watch.READ)}
     tried = {entry[1:] for entry in entries if entry.startswith(build_watch.STARTED)}
     search_path = os.pathsep.join([str(venv.python.parent), *os.get_exec_path()])
-    programs = [name for name in tried if os.sep in name or shutil.which(name, path=search_path)]
+    found = (name for name in tried if os.sep in name or shutil.which(name, path=search_path))
+    programs = [name for name in found if "meson-private" not in Path(name).parts]  # Meson's checks of the compiler
     read.update(path for paths in (*steps.compiled.values(), *steps.linked.values()) for path in paths)
     planned = [
         path for folder in {tree.native.resolve(), *map(Path, steps.folders)} for path in ninja_graph.sources(folder)

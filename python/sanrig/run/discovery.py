@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sanrig.checkers.logs import log_files
 from sanrig.errors import CannotVouch
+from sanrig.events import Remark
 from sanrig.frameworks.ctest import without_valgrind
 from sanrig.frameworks.native import FRAMEWORKS, expand
 from sanrig.frameworks.pytest import Pytest
@@ -102,7 +103,37 @@ class Collection:
 def collect_python(
     context: RunContext, launcher: Launcher, installed: Installed, interpreter: Interpreter
 ) -> Collection:
-    _write_worker_settings(context, interpreter)
+    """Tests that lie inside the package may be collectable only from its installed copy, as numpy's are."""
+    settings, problems = context.request.settings, list[Problem]()
+    collection = _collect(context, launcher, installed, interpreter, (), problems)
+    with_tests = [
+        name for name in installed.packages if not collection.suite.tests and _has_tests(installed.site / name)
+    ]
+    if with_tests and not settings.tests and not settings.pytest_args:
+        collection.server.close()
+        launcher.server_folders.append(collection.server.folder)  # its reports still count
+        context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
+        context.unchecked("Tests in the sources that the wheel leaves out: pytest could not collect them.")
+        problems.clear()
+        collection = _collect(context, launcher, installed, interpreter, ("--pyargs", *with_tests), problems)
+    for problem in problems:
+        context.emit(problem)
+    return collection
+
+
+def _has_tests(package: Path) -> bool:
+    return any(package.rglob("test_*.py")) or any(package.rglob("*_test.py"))
+
+
+def _collect(
+    context: RunContext,
+    launcher: Launcher,
+    installed: Installed,
+    interpreter: Interpreter,
+    more_arguments: Sequence[str],
+    problems: list[Problem],
+) -> Collection:
+    _write_worker_settings(context, interpreter, more_arguments)
     argv = (str(installed.python), "-m", "sanrig_inside")
     suite = Suite("pytest", (), argv, context.build.project.directory, framework=Pytest(), together=True)
     folder, messages = context.new_log_folder(), list[Message]()
@@ -126,7 +157,7 @@ def collect_python(
     if not is_ready.is_set() and server.exit and server.exit.code != PYTEST_NO_TESTS:
         tail = "\n".join(f"  {line}" for line in server.transcript.recent().strip().splitlines()[-15:])
         hint = f"The whole output is in {folder.resolve() / 'output.txt'}"
-        context.emit(Problem(f"pytest {server.exit} before it had collected the tests.\n{tail}".strip(), hint))
+        problems.append(Problem(f"pytest {server.exit} before it had collected the tests.\n{tail}".strip(), hint))
     said = with_messages(Evidence(), messages)
     for text in said.unchecked:
         context.unchecked(text)
@@ -148,7 +179,7 @@ def _collection(suite: Suite, server: Server, messages: Sequence[Message]) -> Co
     return Collection(replace(suite, tests=tuple(tests), may_split=may_split), server, uncollected)
 
 
-def _write_worker_settings(context: RunContext, interpreter: Interpreter) -> None:
+def _write_worker_settings(context: RunContext, interpreter: Interpreter, more_arguments: Sequence[str]) -> None:
     request, build = context.request, context.build
     leaks = request.settings.leaks if context.env.has_leak_sanitizer and context.env.checks_leaks else "off"
     if leaks != "off" and (obstacle := inside_install.leak_module_obstacle(build.tree, build.toolchain, interpreter)):
@@ -162,7 +193,13 @@ def _write_worker_settings(context: RunContext, interpreter: Interpreter) -> Non
     paths = ["-o", f"testpaths={shlex.join(map(str, request.settings.tests))}"] if request.settings.tests else []
     cache = ["-o", f"cache_dir={build.tree.path / 'pytest-cache'}"]
     values = {
-        "arguments": [f"--rootdir={build.project.directory}", *cache, *paths, *request.settings.pytest_args],
+        "arguments": [
+            f"--rootdir={build.project.directory}",
+            *cache,
+            *paths,
+            *request.settings.pytest_args,
+            *more_arguments,
+        ],
         "ignore": [str(request.build_dir), str(request.report_dir), str(build.project.directory / ".sanrig")],
         "leaks": leaks,
     }
