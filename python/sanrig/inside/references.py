@@ -9,7 +9,7 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .blame import Culprit, culprits, story
-from .counts import HEAP_TYPE, SINGLETONS, Counts, holders, measuring_code
+from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
 from .evidence import Stack, report_references
 from .heap import Birth, name_of
 from .history import History, Target, record
@@ -107,6 +107,8 @@ class References:
         keys = {(id(thing), culprit.stack) for culprit in found}
         if keys and keys <= self._proved:
             return True
+        if type(thing) is str and surplus > 0 and not _rises_without_the_attribute_cache(thing, counts, run):
+            return False
         sign = 1 if surplus > 0 else -1
         after = self._all_holders(thing, sign)
         for _ in range(2 if found else 1):  # the first runs also wipe the stale pointers that tracing left
@@ -161,6 +163,20 @@ def _measure(counts: Counts, run: Run) -> dict[int, int]:
     counts.restart()
     run()
     return counts.drift()
+
+
+def _rises_without_the_attribute_cache(name: str, counts: Counts, run: Run) -> bool:
+    """That cache holds a name once for each class that it was looked up in, and a test may define a new class."""
+    clear = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
+    def run_and_clear() -> None:
+        run()
+        clear()
+
+    clear()
+    change = _measure(counts, run_and_clear).get(id(name), 0)
+    fill_attribute_cache()
+    return change > 0
 
 
 def describe(thing: Any) -> str:
