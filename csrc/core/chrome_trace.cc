@@ -32,8 +32,15 @@ void write_microseconds(std::FILE* file, const char* key, int64_t ns) {
 
 }  // namespace
 
-ChromeTrace::ChromeTrace(const std::string& path)
-    : path_(path), file_(start_file(path)), subscription_([this](const TraceEvent& event) { write(event); }) {}
+ChromeTrace::ChromeTrace(const std::string& path) : path_(path), file_(start_file(path)), subscription_(subscribe()) {}
+
+// No destructor runs if the constructor throws.
+Subscription ChromeTrace::subscribe() try {
+  return Subscription([this](const TraceEvent& event) { write(event); });
+} catch (...) {
+  std::fclose(file_);
+  throw;
+}
 
 ChromeTrace::~ChromeTrace() { finish(); }
 

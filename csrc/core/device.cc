@@ -52,6 +52,7 @@ std::shared_ptr<Device> Device::get(const TenonDevice& api) {
   for (const auto& device : devices().all) {
     if (&device->api_ == &api) return device;
   }
+  devices().all.reserve(devices().all.size() + 1);  // a started device must not be lost if this fails
   return devices().all.emplace_back(new Device(api));
 }
 
@@ -75,11 +76,13 @@ void Device::refuse() { fail("the device has shut down, because the process is e
 
 void* Device::own_stream() {
   if (auto* stream = static_cast<Stream*>(own_stream_.get())) return stream->handle;
-  void* handle = nullptr;
-  check(api_.create_stream(&handle), "create a stream");
+  std::list<Stream> created;  // allocated first, so that a failure loses no stream
+  Stream& stream = created.emplace_back(*this, nullptr);
+  check(api_.create_stream(&stream.handle), "create a stream");
   std::lock_guard lock(mutex_);
-  own_stream_.set(&streams_.emplace_back(*this, handle));
-  return handle;
+  streams_.splice(streams_.end(), created);
+  own_stream_.set(&stream);
+  return stream.handle;
 }
 
 void* Device::allocate(size_t bytes) {

@@ -54,6 +54,7 @@ class TENON_API ChromeTrace {
   void close();
 
  private:
+  Subscription subscribe();
   void write(const TraceEvent& event);
   bool finish() noexcept;
 

@@ -67,8 +67,9 @@ Tensor matmul(Call& call) {
   // With one matrix on the right, the whole batch is one tall product.
   const bool stacked = right.batch.empty();
   if (stacked) sizes.rows *= element_count(batch);
-  Rows walk = stacked ? Rows({}, {})
-                      : Rows(batch, {broadcast_strides(left.batch, batch), broadcast_strides(right.batch, batch)});
+  // No ?: here: gcc 12's ASan ends the scope of its temporaries before an exception has destroyed them.
+  Rows walk({}, {});
+  if (!stacked) walk = Rows(batch, {broadcast_strides(left.batch, batch), broadcast_strides(right.batch, batch)});
   visit_number(a.dtype(), [&]<class T>(T) { multiply_batch(walk, a.data<T>(), b.data<T>(), y.data<T>(), sizes); });
   return y;
 }
