@@ -1,4 +1,4 @@
-"""compute-sanitizer's log, in the forms that NVIDIA's manual shows. No GPU wrote these."""
+"""compute-sanitizer's log, in the forms that NVIDIA's manual shows and that CUDA 13 writes."""
 
 import pytest
 from hypothesis import given
@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sanrig.errors import UsageError
 from sanrig.model import Frame, Leak
-from sanrig.sanitizer.compute_sanitizer import failures_in, parse_memcheck, used_cuda, warnings_in
+from sanrig.sanitizer.compute_sanitizer import failures_in, parse_memcheck, set_aside_in, used_cuda, warnings_in
 from sanrig.settings import resolve_profile
 from sanrig.settings.schema import ProfileSettings
 
@@ -105,6 +105,35 @@ def test_a_warning_is_listed_and_not_judged():
     text = log("Malloc/Free Warning encountered : Device-side malloc failed", "    at 0x10", THREAD)
     assert not parse_memcheck(text) and not failures_in(text)
     assert "malloc failed" in warnings_in(text)[0]
+
+
+def failed_call(error, call):
+    heading = f'Program hit {error} (error 1) due to "a reason" on CUDA API call to {call}.'
+    return heading, "        Host Frame: main [0x11] in /build/app"
+
+
+@pytest.mark.parametrize(
+    ("error", "call", "kinds"),
+    [
+        ("cudaErrorInvalidValue", "cudaFree", ["bad-free"]),
+        ("cudaErrorInvalidValue", "cudaMemcpy", ["invalid-copy"]),
+        ("cudaErrorIllegalAddress", "cudaDeviceSynchronize", ["device-fault"]),
+        ("cudaErrorMemoryAllocation", "cudaMalloc", []),
+    ],
+)
+def test_a_failed_call_is_a_finding_or_is_set_aside(error, call, kinds):
+    text = log(*failed_call(error, call), "ERROR SUMMARY: 1 error")
+    assert [report.kind for report in parse_memcheck(text)] == kinds
+    assert len(set_aside_in(text)) == 1 - len(kinds)
+    assert not failures_in(text)
+
+
+def test_what_follows_from_an_error_on_the_device_is_no_second_finding():
+    error = ("Invalid __global__ write of size 4 bytes", "    at fill(int *)+0x40 in /x.cu:6")
+    leak = ("Leaked 16 bytes at 0x7f00000000", "        Host Frame: main [0x11] in /build/app")
+    text = log(*error, *failed_call("cudaErrorLaunchFailure", "cudaFree"), *leak)
+    assert [report.kind for report in parse_memcheck(text)] == ["invalid-global-write"]
+    assert [entry.kind for entry in set_aside_in(text)] == ["after-device-error"]
 
 
 def test_a_process_may_leave_the_gpu_alone():

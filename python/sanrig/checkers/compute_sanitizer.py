@@ -11,7 +11,7 @@ from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, S
 from sanrig.errors import CannotVouch
 from sanrig.model import Problem
 from sanrig.process import Command, capture
-from sanrig.sanitizer.compute_sanitizer import failures_in, parse_memcheck, used_cuda, warnings_in
+from sanrig.sanitizer.compute_sanitizer import failures_in, parse_memcheck, set_aside_in, used_cuda, warnings_in
 from sanrig.sanitizer.logs import MEMCHECK_LOG, Logs, read_capped
 from sanrig.toolchain.table import Row, Stage
 
@@ -22,7 +22,7 @@ _OPTIONS = {
     "--tool": "memcheck",
     "--target-processes": "all",  # the test may be a script
     "--require-cuda-init": "no",  # a test need not use the GPU
-    "--report-api-errors": "no",  # tests provoke these on purpose
+    "--report-api-errors": "explicit",  # a double cudaFree shows only as one
     "--padding": "32",  # else an overflow can land in the next allocation
     "--strip-paths": "no",  # tells the project's files from others
     "--launch-timeout": "0",  # sanrig has its own time limit
@@ -45,7 +45,12 @@ def _prefix(setup: Setup, logs: Path) -> tuple[str, ...]:
 
 
 def _read_log(text: str, _path: Path) -> Logs:
-    return Logs(tuple(parse_memcheck(text)), unchecked=tuple(warnings_in(text)), problems=tuple(failures_in(text)))
+    return Logs(
+        tuple(parse_memcheck(text)),
+        unchecked=tuple(warnings_in(text)),
+        set_aside=tuple(set_aside_in(text)),
+        problems=tuple(failures_in(text)),
+    )
 
 
 def _build_probe(setup: Setup, program: Path) -> tuple[str, ...]:
@@ -69,6 +74,7 @@ def _diagnose(setup: Setup, program: Path) -> Problem | None:
 def _unchecked(setup: Setup) -> Iterator[str]:
     if not setup.checks_leaks:
         yield LEAKS_OFF
+    yield "Uninitialized device memory and races between threads: only compute-sanitizer's memcheck runs."
     yield "Host code: compute-sanitizer sees only the GPU. '-p asan --cuda' checks the host."
 
 

@@ -5,6 +5,7 @@ With no job it lists the tests. `sanrig.frameworks.pytest` reads what it prints.
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import time
@@ -37,7 +38,7 @@ class Worker(Runner):
         self._job = read_job(job_file) if job_file else None
         self._items: dict[str, pytest.Item] = {}
         self._reports: list[pytest.TestReport] = []
-        self.has_failures = False
+        self.has_failures = self.has_run_job = False
         self._server = None
         if descriptor := os.environ.pop("SANRIG_FORK_SERVER", None):
             from .forking import ForkServer
@@ -66,7 +67,7 @@ class Worker(Runner):
             return True
         is_guess = config.args_source.name in ("INVOCATION_DIR", "INCOVATION_DIR")  # as pytest 7 spells it
         if is_guess and collection_path.name in NOT_OWN_TESTS and "test" not in collection_path.parent.name:
-            if self._job is None and any(collection_path.rglob("test_*.py")):
+            if self._job is None and any(any(collection_path.rglob(name)) for name in config.getini("python_files")):
                 self.say("unchecked", "", f"Tests under {collection_path.name}/ were left out; name it after --.")
             return True
         return None
@@ -120,6 +121,7 @@ class Worker(Runner):
         return True
 
     def _run_job(self, job: dict[str, Any]) -> None:
+        self.has_run_job = True
         self.run_job([name for name in job["tests"] if name in self._items], job)
 
     @pytest.hookimpl(hookwrapper=True)
@@ -203,5 +205,7 @@ def main() -> int:
 
         plugins.append(Refusals())
     code = pytest.main(plugins=plugins)
+    if worker.has_run_job:
+        gc.unfreeze()  # frozen cycles would outlive the interpreter, with the device memory that they hold
     # sanrig has heard of the tests that failed. What is left is the verdict of the session's hooks.
     return 0 if code == pytest.ExitCode.TESTS_FAILED and worker.has_failures else int(code)

@@ -5,7 +5,7 @@
 
 __global__ void fill(int* cells) { cells[threadIdx.x] = 1; }
 
-static void on_device(int threads, bool frees) {
+__attribute__((noinline)) static void on_device(int threads, bool frees) {
   int* cells = nullptr;
   if (cudaMalloc(&cells, 4 * sizeof(int))) return;
   fill<<<1, threads>>>(cells);
