@@ -17,7 +17,7 @@ from support import CLANG, PROJECTS, Project, needs_clang
 KNOWN_MISSES = {"test_arena_slot"}
 ONLY_GROWTH = {"test_growing_vector", "test_growing_list"}
 ALL_FILES = ("--", "tests/test_leaks.py", "tests/test_counts.py", "tests/test_innocent.py")
-INNOCENT = 34
+INNOCENT = 35
 # Each test of test_counts.py, with its finding's kind and function, and where it matters, a part of the guilty line.
 COUNTS = {
     "type_is_kept": ("reference-leak", "careless_dealloc"),

@@ -202,6 +202,13 @@ def test_slices():
     assert [STOCK[n : n + 2] for n in range(5)]
 
 
+def test_a_name_that_is_looked_up_in_a_new_class():
+    class Fresh:
+        rarely_used_name = 1
+
+    assert getattr(Fresh, counts.pair("rarely_used_name")[0]) == 1
+
+
 def test_clean_subprocess():
     subprocess.run([sys.executable, "-c", "from planted import counts; counts.Box().put([])"], check=True)
 
