@@ -18,7 +18,7 @@ from sanrig.project.tree import Tree
 _TRACED = re.compile(
     r"([\w.]+-)*(python|pypy|cython|meson|cmake|ninja|cc|c\+\+|gcc|g\+\+|clang|clang\+\+|cpp|ld(\.\w+)?|ar|ranlib|nm"
     r"|readelf|objdump|strip|patchelf|ldd|ldconfig|pkgconf|config|git|hg|uname|which|file|nproc|getconf|lsb_release"
-    r"|cl|link|lib|xcrun|sw_vers|otool|install_name_tool|ccache)[-\d.t]*(\.exe)?",
+    r"|dpkg-architecture|cl|link|lib|xcrun|sw_vers|otool|install_name_tool|ccache)[-\d.t]*(\.exe)?",
     re.IGNORECASE,
 )
 

@@ -115,7 +115,8 @@ def collect_python(
         context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
         context.unchecked("Tests in the sources that the wheel leaves out: pytest could not collect them.")
         problems.clear()
-        collection = _collect(context, launcher, installed, interpreter, ("--pyargs", *with_tests), problems)
+        paths = [str(installed.site / name) for name in with_tests]  # a name could also mean a folder in the sources
+        collection = _collect(context, launcher, installed, interpreter, paths, problems)
     for problem in problems:
         context.emit(problem)
     return collection
