@@ -113,3 +113,14 @@ def test_no_error_is_lost_in_any_text(pieces):
     text = "".join(pieces)
     reports = parse_valgrind(text)
     assert len(reports) == text.count("<error>") and all(report.kind for report in reports)
+
+
+@pytest.mark.parametrize(("state", "kinds"), [("alloc'd", []), ("free'd", ["heap-use-after-free"])])
+def test_pythons_comparison_of_wide_strings_is_noise_unless_one_is_freed(tmp_path, state, kinds):
+    frames = stack("__wmemcmp_avx2_movbe", "unicode_compare", module="/usr/bin/python3.11")
+    block = aux(f"Address 0x4a42040 is 72 bytes inside a block of size 84 {state}", "make")
+    logs = read(
+        tmp_path, f"<error><kind>InvalidRead</kind><what>Invalid read of size 32</what>{frames}{block}</error>{END}"
+    )
+    assert [report.kind for report in logs.reports] == kinds
+    assert len(logs.set_aside) == 1 - len(kinds)

@@ -15,6 +15,9 @@ _PYTHON = re.compile(r"(lib)?python[\d.]*[dt]?(\.so.*)?")
 _EVALUATES = "_PyEval_EvalFrameDefault"
 _MAKES_INTEGERS = re.compile(r"_?PyLong_|PyNumber_")
 _ZERO = SetAside("interpreter", "CPython reads the unused digit of an integer 0, and multiplies it by 0.")
+_VECTOR_READ = SetAside(
+    "interpreter", "The C library's wmemcmp reads whole vectors, and Valgrind 3.19 does not replace it."
+)
 
 
 def is_python(program: str, reports: Iterable[Report]) -> bool:
@@ -25,11 +28,12 @@ def is_python(program: str, reports: Iterable[Report]) -> bool:
 
 def without_noise(logs: Logs) -> Logs:
     reports = [_cut_at_python_code(report) for report in logs.reports if not report.leak]
-    kept = [report for report in reports if not _comes_from_zero(report)]
+    noise = [_noise_in(report) for report in reports]
+    kept = [report for report, reason in zip(reports, noise, strict=True) if not reason]
     return replace(
         logs,
         reports=tuple(kept),
-        set_aside=(*logs.set_aside, *([_ZERO] if len(kept) < len(reports) else [])),
+        set_aside=(*logs.set_aside, *dict.fromkeys(filter(None, noise))),
         unchecked=("Leaks in Python processes: the interpreter never frees everything. '-p asan' checks a package's.",),
     )
 
@@ -42,6 +46,19 @@ def _cut_at_python_code(report: Report) -> Report:
 def _native_part(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
     end = next((number for number, frame in enumerate(frames) if frame.function == _EVALUATES), len(frames))
     return frames[: end + 1]
+
+
+def _noise_in(report: Report) -> SetAside | None:
+    if _comes_from_zero(report):
+        return _ZERO
+    return _VECTOR_READ if _compares_strings(report) else None
+
+
+def _compares_strings(report: Report) -> bool:
+    """A read that starts in a live block. One of a freed string is an extension's bug."""
+    frames = report.stacks[0].frames if report.stacks else ()
+    is_pythons = len(frames) > 1 and frames[0].function.startswith("__wmemcmp_") and _is_interpreter(frames[1])
+    return is_pythons and report.kind == "heap-buffer-overflow"
 
 
 def _comes_from_zero(report: Report) -> bool:
