@@ -68,6 +68,10 @@ def test_against_ctest(project, tmp_path, frameworks):
         assert (run.findings, run.report["problems"]) == ([], [])
 
 
+EMPTY_PACKAGE = {
+    "setup.py": "from setuptools import *\nsetup(name='e', packages=[], ext_modules=[Extension('e', ['e.c'])])",
+    "e.c": "int e;",
+}
 RECORDER = """
 import os
 
@@ -79,14 +83,8 @@ def pytest_runtest_logreport(report):
 
 
 def test_against_pytest(project, tmp_path):
-    project.write(
-        {
-            "setup.py": "from setuptools import *\nsetup(name='e', packages=[], ext_modules=[Extension('e', ['e.c'])])",
-            "e.c": "int e;",
-            "tests/conftest.py": RECORDER,
-            **{f"tests/test_{seed}.py": pytest_module(seed) for seed in SEEDS},
-        }
-    )
+    modules = {f"tests/test_{seed}.py": pytest_module(seed) for seed in SEEDS}
+    project.write(EMPTY_PACKAGE | modules | {"tests/conftest.py": RECORDER})
     env = environment(VERDICTS=str(tmp_path / "failed"), PYTHONDONTWRITEBYTECODE="1")
     subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"], cwd=project.path, env=env, capture_output=True
@@ -96,3 +94,13 @@ def test_against_pytest(project, tmp_path):
     for jobs in ("3", "1"):
         run = project.test("-p", "debug", "-j", jobs)
         assert {name for name, status in run.statuses.items() if status in BAD} == theirs, run.output
+
+
+def test_a_session_fixture_that_fails_in_its_teardown_fails_the_run_however_it_is_split(project):
+    fixture = "import pytest\n@pytest.fixture(scope='session')\ndef f(): yield; raise OSError\ndef test_a(f): pass"
+    project.write(EMPTY_PACKAGE | {"test_a.py": fixture, "test_b.py": "def test_b(): pass"})
+    assert project.test("-p", "debug", "-j", "1").statuses == {
+        "test_a.py::test_a": "passed",
+        "test_b.py::test_b": "failed",
+    }
+    assert "failed" in project.test("-p", "debug", "-j", "2", "--isolate", "test").statuses.values()
