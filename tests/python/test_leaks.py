@@ -107,10 +107,12 @@ def test_exactly_the_leaking_tests_are_blamed(planted, options, env):
     assert {status for name, status in run.statuses.items() if "test_innocent.py" in name} == {"passed"}
     expected = COUNTS | ({} if "--python" in options or sys.version_info >= (3, 12) else MORTAL_SINGLETONS)
     check_counts(run, expected, can_watch() and "lsan" not in options)  # optimized code blurs the lines
-    assert len(run.findings) == len(expected) + 26
-    assert len(finding_of(run, "test_one_line_with_a_constant", "test_counts")["tests"]) == 2
+    assert len({finding["location"]["function"] for finding in run.findings}) == len(expected) + 25
     assert finding_of(run, "test_type_is_kept_by_garbage", "test_counts")["location"]["function"] == "careless_dealloc"
-    assert len(finding_of(run, "test_instance")["tests"]) == 4  # one line, fed by four tests
+    if can_watch() and "lsan" not in options:  # one line is one finding, whether its objects die or live on
+        assert len(run.findings) == len(expected) + 25
+        assert len(finding_of(run, "test_one_line_with_a_constant", "test_counts")["tests"]) == 2
+        assert len(finding_of(run, "test_instance")["tests"]) == 5
 
     block = finding_of(run, "test_lost[malloc]")
     assert (block["location"]["function"], block["leak"]["bytes"], block["leak"]["blocks"]) == ("lose_malloc", 101, 1)
