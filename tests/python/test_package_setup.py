@@ -75,3 +75,5 @@ def test_tests_that_can_be_collected_only_where_they_are_installed(project):
     )
     run = project.test("-p", "debug").expect(1)
     assert run.statuses == {"p/tests/test_e.py::test_it": "passed", "p/tests/test_e.py::test_fails": "failed"}
+    broken = project.write({"tests/test_broken.py": "import no_such_module"}).test("-p", "debug")
+    assert (broken.code != 0, broken.statuses) == (True, {"tests/test_broken.py": "failed"})

@@ -104,22 +104,20 @@ def collect_python(
     context: RunContext, launcher: Launcher, installed: Installed, interpreter: Interpreter
 ) -> Collection:
     """Tests that lie inside the package may be collectable only from its installed copy, as numpy's are."""
-    settings, problems = context.request.settings, list[Problem]()
-    collection = _collect(context, launcher, installed, interpreter, (), problems)
-    with_tests = [
-        name for name in installed.packages if not collection.suite.tests and _has_tests(installed.site / name)
-    ]
-    if with_tests and not settings.tests and not settings.pytest_args:
-        collection.server.close()
-        launcher.server_folders.append(collection.server.folder)  # its reports still count
-        context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
-        context.unchecked("Tests in the sources that the wheel leaves out: pytest could not collect them.")
-        problems.clear()
-        paths = [str(installed.site / name) for name in with_tests]  # a name could also mean a folder in the sources
-        collection = _collect(context, launcher, installed, interpreter, paths, problems)
-    for problem in problems:
-        context.emit(problem)
-    return collection
+    settings = context.request.settings
+    collection = _collect(context, launcher, installed, interpreter, ())
+    has_broken_file = any(test.id and outcome.status.is_failure for test, outcome in collection.uncollected.items())
+    if collection.suite.tests or has_broken_file or settings.tests or settings.pytest_args:
+        return collection
+    with_tests = [name for name in installed.packages if _has_tests(installed.site / name)]
+    if not with_tests:
+        return collection
+    collection.server.close()
+    launcher.server_folders.append(collection.server.folder)  # its reports still count
+    context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
+    context.unchecked("Tests in the sources that the wheel leaves out: pytest could not collect them.")
+    paths = [str(installed.site / name) for name in with_tests]  # a name could also mean a folder in the sources
+    return _collect(context, launcher, installed, interpreter, paths)
 
 
 def _has_tests(package: Path) -> bool:
@@ -132,7 +130,6 @@ def _collect(
     installed: Installed,
     interpreter: Interpreter,
     more_arguments: Sequence[str],
-    problems: list[Problem],
 ) -> Collection:
     _write_worker_settings(context, interpreter, more_arguments)
     argv = (str(installed.python), "-m", "sanrig_inside")
@@ -158,7 +155,7 @@ def _collect(
     if not is_ready.is_set() and server.exit and server.exit.code != PYTEST_NO_TESTS:
         tail = "\n".join(f"  {line}" for line in server.transcript.recent().strip().splitlines()[-15:])
         hint = f"The whole output is in {folder.resolve() / 'output.txt'}"
-        problems.append(Problem(f"pytest {server.exit} before it had collected the tests.\n{tail}".strip(), hint))
+        context.emit(Problem(f"pytest {server.exit} before it had collected the tests.\n{tail}".strip(), hint))
     said = with_messages(Evidence(), messages)
     for text in said.unchecked:
         context.unchecked(text)
