@@ -128,6 +128,11 @@ def test_a_failed_call_is_a_finding_or_is_set_aside(error, call, kinds):
     assert not failures_in(text)
 
 
+def test_a_failed_call_hides_no_unreadable_error():
+    lines = (*failed_call("cudaErrorMemoryAllocation", "cudaMalloc"), "Something new", "ERROR SUMMARY: 2 errors")
+    assert len(failures_in(log(*lines))) == 1
+
+
 def test_what_follows_from_an_error_on_the_device_is_no_second_finding():
     error = ("Invalid __global__ write of size 4 bytes", "    at fill(int *)+0x40 in /x.cu:6")
     leak = ("Leaked 16 bytes at 0x7f00000000", "        Host Frame: main [0x11] in /build/app")

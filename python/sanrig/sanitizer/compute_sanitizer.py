@@ -54,7 +54,13 @@ def failures_in(log: str) -> list[Problem]:
     """Where the tool did not do its work. It can exit with 0 all the same."""
     texts = [heading for heading, _ in _messages(log) if _FAILURE.match(heading) and _NO_CUDA not in heading]
     count = _ERRORS.search(log)
-    if not texts and count and count[1] != "0" and not parse_memcheck(log) and not set_aside_in(log):
+    failed_calls = sum(1 for heading, _ in _messages(log) if _FAILED_CALL.match(heading) and not _bad_call(heading))
+    if (
+        not texts
+        and count
+        and count[1] not in ("0", str(failed_calls), f"{failed_calls:,}")
+        and not parse_memcheck(log)
+    ):
         texts = [f"{count[0]}(s), in a form that sanrig cannot read"]
     hint = "See the memcheck log beside the test's output. If the process crashed on the host, -p asan finds out why."
     return [Problem(f"compute-sanitizer did not check a process to its end: {text}", hint) for text in texts]
