@@ -1,5 +1,7 @@
 """The `sanrig` command. Each subcommand is a module here that is imported only when it is needed."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,7 @@ COMMANDS = (
     *("test", "debug", "bisect", "build", "clean", "flags", "env", "exec", "leaks", "doctor"),
     *("audit", "symbols", "ci", "merge", "record"),
 )
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 class _Commands(click.Group):
@@ -44,6 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     if not os.environ.get("PATH"):  # gcc would not find its assembler and linker
         os.environ["PATH"] = os.defpath
+    # Importing makes many objects and no garbage. The collector took a sixth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     sys.exit(_run(arguments))
 
 

@@ -88,7 +88,7 @@ def hosts_python(build: Build) -> bool:
 
 
 def _native_entries(build: Build) -> tuple[Entry, ...]:
-    entries = [Entry("PYTHONPYCACHEPREFIX", str(build.tree.path / "pycache"), ("keeps bytecode out of the sources",))]
+    entries = [Entry("PYTHONPYCACHEPREFIX", str(build.tree.bytecode), ("keeps bytecode out of the sources",))]
     if hosts_python(build):
         reason = "lets any Python load this build's libraries, without affecting other programs"
         entries.append(Entry("PYTHONPATH", str(build.tree.inside), (reason,)))
@@ -102,7 +102,7 @@ def _python_entries(build: Build, installed: Installed) -> tuple[Entry, ...]:
     wanted = (
         ("PATH", installed.python.parent, "the environment with the package; its Python loads the runtime by itself"),
         ("VIRTUAL_ENV", installed.python.parents[1], "as above"),
-        ("PYTHONPYCACHEPREFIX", tree / "pycache", "keeps bytecode out of the sources"),
+        ("PYTHONPYCACHEPREFIX", build.tree.bytecode, "keeps bytecode out of the sources"),
         ("PYTHONMALLOC", needs_malloc and "malloc", "lets the sanitizer see each Python object"),
         ("PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED", "0"), "every process collects the same tests"),
         ("PY_IGNORE_IMPORTMISMATCH", "1", "tests inside the package are imported from the installed copy"),

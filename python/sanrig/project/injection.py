@@ -124,7 +124,7 @@ def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:
         **toolchain.emulator_env,
         "PATH": os.pathsep.join([str(folder), *os.get_exec_path()]),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(tree.inside), os.environ.get("PYTHONPATH")])),
-        "PYTHONPYCACHEPREFIX": str(tree.path / "pycache"),
+        "PYTHONPYCACHEPREFIX": str(tree.bytecode),
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses projects that ask for less
     }

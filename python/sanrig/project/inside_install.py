@@ -14,7 +14,7 @@ from sanrig.errors import UsageError
 from sanrig.inside.compiling import compile_helper, helper_name
 from sanrig.process import Command, capture
 from sanrig.project.injection import INSIDE
-from sanrig.project.interpreter import Interpreter, find_interpreter
+from sanrig.project.interpreter import Interpreter, find_interpreter, share_bytecode
 from sanrig.project.tree import Tree, first_error
 from sanrig.toolchain import Toolchain
 
@@ -84,7 +84,9 @@ def prepare_found_pythons(tree: Tree, toolchain: Toolchain) -> None:
     for path in {value for name, value in cache.items() if re.fullmatch(r"(?i)_?python3?_executable", name)}:
         with suppress(UsageError):
             if os.path.isfile(path):
-                leak_module_obstacle(tree, toolchain, find_interpreter(path, tree.path / "state"))
+                interpreter = find_interpreter(path, tree.path / "state")
+                share_bytecode(tree, interpreter.executable)
+                leak_module_obstacle(tree, toolchain, interpreter)
 
 
 def _compile(tree: Tree, toolchain: Toolchain, output: Path, sources: list[str], *options: str) -> str:

@@ -46,8 +46,8 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
         return True
 
     def compile_bytecode() -> bool:
-        """pytest imports these late, and compiling them under a sanitizer is slow."""
-        env = {**os.environ, "PYTHONPYCACHEPREFIX": str(tree.path / "pycache"), "PYTHONDONTWRITEBYTECODE": ""}
+        """Compiling pytest under a sanitizer is slow."""
+        env = {**os.environ, "PYTHONPYCACHEPREFIX": str(tree.bytecode), "PYTHONDONTWRITEBYTECODE": ""}
         capture(Command((str(venv.python), "-c", "import ctypes, pdb, pytest, socket, unittest.mock"), tree.path, env))
         return True
 
@@ -72,8 +72,9 @@ def _found_needs(project: Project, extras: list[str], tree: Tree) -> Needs:
 def _install_with(needs: Needs, wheel: Path, venv: Venv) -> None:
     name = wheel.name.partition("-")[0]
     package = f"{name}[{','.join(needs.extras)}] @ {wheel.as_uri()}"
-    options = ["--compile-bytecode", f"--reinstall-package={name}"]
-    venv.install("Installing the package", [*options, package, _PYTEST, *needs.requirements], _HINT)
+    venv.install(
+        "Installing the package", [f"--reinstall-package={name}", package, _PYTEST, *needs.requirements], _HINT
+    )
 
 
 def _install_what_can_be(needs: Needs, wheel: Path, venv: Venv) -> None:
@@ -82,7 +83,7 @@ def _install_what_can_be(needs: Needs, wheel: Path, venv: Venv) -> None:
     version = f"{venv.interpreter.major}.{venv.interpreter.minor}"
     for requirement in one_by_one(needs, _contents(wheel)["requires"], version):
         try:
-            venv.install("Installing a test dependency", ["--compile-bytecode", _PYTEST, requirement])
+            venv.install("Installing a test dependency", [_PYTEST, requirement])
         except StepFailed:
             venv.tree.emit(Remark(f"The test dependency {requirement} cannot be installed here, so it is left out."))
 

@@ -15,6 +15,7 @@ from sanrig.process import Command, capture
 from sanrig.project.tools import tool
 from sanrig.project.tree import Tree
 
+_LINK_BYTECODE = Path(__file__).parents[1] / "inside" / "bytecode.py"
 _ASK = """
 import json, sys, sysconfig
 print(json.dumps(dict(
@@ -95,6 +96,16 @@ def _is_shim(path: str) -> bool:
         return file.read(2) == b"#!"
 
 
+def share_bytecode(tree: Tree, python: str, *package_folders: str) -> None:
+    """Only saves time, so a failure is ignored."""
+
+    def link() -> bool:
+        capture(Command((python, "-I", "-S", "-B", str(_LINK_BYTECODE), str(tree.bytecode), *package_folders)))
+        return True
+
+    files.cached(tree.state(f"bytecode-{files.digest(python, package_folders)}"), "", link)
+
+
 @dataclass(frozen=True)
 class Venv:
     tree: Tree
@@ -114,6 +125,7 @@ class Venv:
         return next(self.path.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
 
     def create(self) -> None:
+        share_bytecode(self.tree, self.interpreter.executable)
         self._uv(
             "Making the environment", "venv", "--clear", "--no-project", "-p", self.interpreter.executable, self.path
         )
@@ -123,5 +135,5 @@ class Venv:
             self._uv(what, "pip", "install", "-p", self.python, *requirements, hint=hint)
 
     def _uv(self, what: str, *arguments: str | Path, hint: str = "") -> None:
-        env = _uv_env(self.tree.path.parent / "sanrig-cache") | {"PYTHONPYCACHEPREFIX": str(self.tree.path / "pycache")}
+        env = _uv_env(self.tree.path.parent / "sanrig-cache") | {"PYTHONPYCACHEPREFIX": str(self.tree.bytecode)}
         self.tree.run(what, [tool("uv"), *arguments], env, hint=hint)

@@ -56,6 +56,11 @@ class Tree:
         """What test processes import and preload."""
         return self.path / "inside"
 
+    @property
+    def bytecode(self) -> Path:
+        """PYTHONPYCACHEPREFIX, which keeps bytecode out of the sources."""
+        return self.path / "pycache"
+
     def state(self, name: str) -> Path:
         return self.path / "state" / f"{name}.json"
 

@@ -14,6 +14,7 @@ from sanrig.project import advice, meson_tests
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
 from sanrig.project.freshness import never_stale
+from sanrig.project.interpreter import share_bytecode
 from sanrig.project.listed_tests import Listing, listing_file, write_listing
 from sanrig.project.systems.protocols import Kind
 from sanrig.project.tools import tool
@@ -83,6 +84,8 @@ class Meson:
         self._tree.announce("Configuring")
         if self._tree.native.exists():  # neither an option nor a program of the last configuration may live on
             shutil.rmtree(self._tree.native)
+        package = find_spec("mesonbuild")
+        share_bytecode(self._tree, sys.executable, *((package and package.submodule_search_locations) or ()))
         meson = (sys.executable, "-P", "-m", "mesonbuild.mesonmain")
         folders = (self._tree.native, self._workspace.project.root)
         self._tree.run("The configure step", [*meson, "setup", "--backend=ninja", *options, *folders], self._env)
