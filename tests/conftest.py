@@ -12,6 +12,12 @@ settings.register_profile("fuzz", max_examples=20_000, deadline=None, database=N
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def helper_cache(tmp_path_factory):
+    """Each of the many small projects would compile sanrig's C helpers again."""
+    os.environ["SANRIG_HELPER_CACHE"] = str(tmp_path_factory.mktemp("helpers"))
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")

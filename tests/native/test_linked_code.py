@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sanrig.binary.objects import ObjectFile, objects_in
-from support import needs
+from support import Project, needs
 from support.zoo import zoo
 
 ARENA = "static char arena[1 << 20]; static unsigned long used;\n"
@@ -105,3 +105,13 @@ def test_a_damaged_archive_or_object_raises_nothing(tmp_path_factory, start, res
 def test_the_language_of_an_object():
     languages = [ObjectFile(*each).language for each in [("a.f90.o", b""), ("a.o", b"rustc version 1"), ("a.c.o", b"")]]
     assert languages == ["Fortran", "Rust", ""]
+
+
+def test_a_second_project_copies_the_compiled_helpers(project, tmp_path):
+    shared = {"SANRIG_HELPER_CACHE": str(tmp_path / "cache")}
+    zoo(project, "overflow").test(env=shared).expect(3)
+    other = zoo(Project(tmp_path / "other"), "overflow")
+    other.test(env=shared).expect(3)
+    compiled = [{path.name for path in each.path.rglob("inside/_sanrig_*.c")} for each in (project, other)]
+    assert "_sanrig_last_words.c" in compiled[0] - compiled[1]
+    assert "_sanrig_accounting.c" in compiled[1]  # it names its own tree

@@ -9,6 +9,7 @@ from sanrig.allocations.calls import LIBRARY_NAME
 from sanrig.errors import CannotVouch
 from sanrig.process import Command, capture
 from sanrig.project.build import Build
+from sanrig.project.helper_cache import copy_or_compile
 from sanrig.project.tree import first_error
 
 SOURCES = Path(__file__).parents[1] / "inside" / "refusal"
@@ -42,11 +43,14 @@ def compile_library(build: Build) -> Path:
     def attempt(pattern: str) -> str:
         sources = map(str, sorted(SOURCES.glob(pattern)))
         done = capture(Command((*build.toolchain.c_command, *_FLAGS, *sources, "-ldl", "-o", str(output))))
-        return first_error(done.stderr, limit=3) if done.returncode else ""
+        return (first_error(done.stderr, limit=3) or "It printed no error.") if done.returncode else ""
+
+    def attempt_both() -> str:
+        """A compiler that has no C++ has built no code that throws."""
+        return attempt("*.c*") and attempt("*.c")
 
     def run() -> bool:
-        # A compiler that has no C++ has built no code that throws.
-        if attempt("*.c*") and (error := attempt("*.c")):
+        if error := copy_or_compile(build.tree, build.toolchain, output, _FLAGS, attempt_both):
             message = f"{build.toolchain.cc[0]} cannot compile the library for --fail-allocations:\n{error}"
             raise CannotVouch(message, "It needs glibc's and Linux's headers.")
         return True

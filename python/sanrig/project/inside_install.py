@@ -7,12 +7,14 @@ import shutil
 import zlib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sanrig import files
 from sanrig.errors import UsageError
-from sanrig.inside.compiling import compile_helper, helper_name
+from sanrig.inside.compiling import FLAGS, compile_helper, helper_name
 from sanrig.process import Command, capture
+from sanrig.project.helper_cache import copy_or_compile
 from sanrig.project.injection import INSIDE
 from sanrig.project.interpreter import Interpreter, find_interpreter, share_bytecode
 from sanrig.project.tree import Tree, first_error
@@ -74,7 +76,11 @@ def leak_module_obstacle(tree: Tree, toolchain: Toolchain, interpreter: Interpre
         return "they need Linux"
     output = tree.inside / helper_name(interpreter.label)
     includes = (interpreter.include, interpreter.platform_include)
-    error = "" if output.exists() else compile_helper(toolchain.c_command, includes, str(output))
+    if output.exists():
+        return ""
+    options = FLAGS, includes, files.signature(Path(interpreter.include, "patchlevel.h"))
+    run = partial(compile_helper, toolchain.c_command, includes, str(output))
+    error = copy_or_compile(tree, toolchain, output, options, run)
     return error and f"sanrig's helper does not compile for {interpreter.label}:\n{error}"
 
 
@@ -92,14 +98,17 @@ def prepare_found_pythons(tree: Tree, toolchain: Toolchain) -> None:
 def _compile(tree: Tree, toolchain: Toolchain, output: Path, sources: list[str], *options: str) -> str:
     """The compiler's first error, or nothing."""
 
+    arguments = ("-shared", "-fPIC", "-O2", *(str(INSIDE / name) for name in sources), *options)
+
     def run() -> str:
-        paths = (str(INSIDE / name) for name in sources)
-        done = capture(Command((*toolchain.c_command, "-shared", "-fPIC", "-O2", *paths, *options, "-o", str(output))))
-        return first_error(done.stderr, limit=3) if done.returncode else ""
+        done = capture(Command((*toolchain.c_command, *arguments, "-o", str(output))))
+        return (first_error(done.stderr, limit=3) or "It printed no error.") if done.returncode else ""
 
     if not output.exists():
         tree.state(output.stem).unlink(missing_ok=True)
-    return str(files.cached(tree.state(output.stem), _sources_key("*.[ch]") + "".join(map(_sources_key, sources)), run))
+    key = _sources_key("*.[ch]") + "".join(map(_sources_key, sources))
+    make = partial(copy_or_compile, tree, toolchain, output, arguments, run)
+    return str(files.cached(tree.state(output.stem), key, make))
 
 
 def _sources_key(pattern: str) -> str:

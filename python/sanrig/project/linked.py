@@ -9,6 +9,7 @@ from pathlib import Path
 from sanrig import files
 from sanrig.errors import CannotVouch
 from sanrig.process import Command, capture
+from sanrig.project.helper_cache import copy_or_compile
 from sanrig.project.tree import Tree, first_error
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
@@ -90,7 +91,7 @@ def linked_arguments(tree: Tree, profile: Profile, toolchain: Toolchain, in_libr
             output = tree.inside / entry.object_name
             if not output.exists():
                 tree.state(output.stem).unlink(missing_ok=True)
-            files.cached(tree.state(output.stem), "", partial(_compile, entry, output, toolchain))
+            files.cached(tree.state(output.stem), "", partial(_compile, tree, entry, output, toolchain))
             # Through -Wl, because after '-x c' the compiler would read an object as source.
             arguments += [f"-Wl,{output}", *entry.link_flags]
     return arguments
@@ -102,7 +103,7 @@ def coverage_preloads(tree: Tree, profile: Profile, toolchain: Toolchain) -> lis
         return []
     output = tree.inside / "_sanrig_coverage.so"
     if not output.exists():
-        _run_compiler(toolchain, "coverage.c", ["-shared", "-fPIC", "-O1", "-DSANRIG_PRELOADED", "-ldl"], output)
+        _make(tree, toolchain, "coverage.c", ["-shared", "-fPIC", "-O1", "-DSANRIG_PRELOADED", "-ldl"], output)
     return [str(output)]
 
 
@@ -110,21 +111,25 @@ def _identity(entry: LinkedFile) -> tuple[object, ...]:
     return entry.object_name, entry.link_flags, entry.compile_flags, zlib.crc32((FOLDER / entry.name).read_bytes())
 
 
-def _compile(entry: LinkedFile, output: Path, toolchain: Toolchain) -> bool:
-    output.parent.mkdir(exist_ok=True)
-    flags = ["-c", "-fPIC", "-O1", "-w", "-fno-omit-frame-pointer", f'-DSANRIG_INSIDE="{output.parent}"']
-    flags += entry.compile_flags
+def _compile(tree: Tree, entry: LinkedFile, output: Path, toolchain: Toolchain) -> bool:
+    flags = ["-c", "-fPIC", "-O1", "-w", "-fno-omit-frame-pointer", *entry.compile_flags]
+    if b"SANRIG_INSIDE" in (FOLDER / entry.name).read_bytes():  # the others are the same in every tree
+        flags.append(f'-DSANRIG_INSIDE="{output.parent}"')
     if entry.in_library:
         flags.append("-DSANRIG_IN_LIBRARY")
-    _run_compiler(toolchain, entry.name, flags, output)
+    _make(tree, toolchain, entry.name, flags, output)
     return True
 
 
-def _run_compiler(toolchain: Toolchain, name: str, flags: list[str], output: Path) -> None:
-    # The symbol table names this file, by which inside/state.c tells sanrig's variables from the project's.
-    source = output.with_suffix(".c")
-    files.write_text(source, f"#include <{name}>\n")
-    done = capture(Command((*toolchain.c_command, str(source), f"-I{FOLDER}", *flags, "-o", str(output))))
-    if done.returncode:
-        message = f"{toolchain.cc[0]} cannot compile sanrig's {name}:\n{first_error(done.stderr, limit=3)}"
-        raise CannotVouch(message, "Check that the C library's headers are installed, and that the disk has room.")
+def _make(tree: Tree, toolchain: Toolchain, name: str, flags: list[str], output: Path) -> None:
+    def run() -> str:
+        # The symbol table names this file, by which inside/state.c tells sanrig's variables from the project's.
+        source = output.with_suffix(".c")
+        files.write_text(source, f"#include <{name}>\n")
+        done = capture(Command((*toolchain.c_command, str(source), f"-I{FOLDER}", *flags, "-o", str(output))))
+        if not done.returncode:
+            return ""
+        return f"{toolchain.cc[0]} cannot compile sanrig's {name}:\n{first_error(done.stderr, limit=3)}"
+
+    if error := copy_or_compile(tree, toolchain, output, flags, run):
+        raise CannotVouch(error, "Check that the C library's headers are installed, and that the disk has room.")
