@@ -1,6 +1,7 @@
 """Whatever is linked in without instrumentation is named, and a program's own allocator is never green."""
 
 import platform
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -115,3 +116,30 @@ def test_a_second_project_copies_the_compiled_helpers(project, tmp_path):
     compiled = [{path.name for path in each.path.rglob("inside/_sanrig_*.c")} for each in (project, other)]
     assert "_sanrig_last_words.c" in compiled[0] - compiled[1]
     assert "_sanrig_accounting.c" in compiled[1]  # it names its own tree
+
+
+ZLIB = next(Path("/usr/lib").glob("*/libz.a"), None)
+
+
+@pytest.mark.skipif(not ZLIB, reason="needs zlib1g-dev")
+def test_a_system_archive_that_cannot_go_into_a_library_is_replaced(project):
+    text = f"""
+        add_library(packer SHARED packer.c)
+        target_link_libraries(packer PRIVATE {ZLIB})
+        add_executable(t t.c)
+        target_link_libraries(t packer)
+        add_test(t t)
+    """
+    files = {
+        "packer.c": "#include <zlib.h>\nint pack(Bytef* to, uLongf* size) { return compress(to, size, to, 0); }",
+        "t.c": "int pack(void*, void*);\nint main() { char to[99]; unsigned long size = 99; return pack(to, &size); }",
+    }
+    if project.cmake(text, files).shell(f"cc -shared -fPIC packer.c {ZLIB} -o /dev/null") == 0:
+        pytest.skip("this system's libz.a is position-independent")
+    for _ in range(2):
+        assert "libz.a, which was built without -fPIC" in project.test().expect(0).unchecked
+
+
+def test_a_failed_link_shows_the_linkers_own_message(project):
+    project.cmake("add_executable(t t.c)\ntarget_link_libraries(t absent)\nadd_test(t t)", {"t.c": "int main() {}"})
+    assert "cannot find -labsent" in project.test().expect(4).output

@@ -10,6 +10,7 @@ import os
 
 COMPILED = "compiled"  # the text is a depfile
 LINKED = "linked"  # the text is the linker's arguments, one a line
+REPLACED = "replaced"  # the text is the static libraries in whose place the link took shared ones, one a line
 FAILED = "failed"  # in place of an output, it names the source; the text is the compiler's error
 
 _DEPFILE_WORD = r"(?:\\[ #]|\S)+"

@@ -27,6 +27,7 @@ _PROBE = r"(.*[/\\:]|/F[eo])?(cmTC_[0-9a-f]{5}\b.*|CMake[A-Z]+CompilerId\.\w+)|(
 _AUTOCONF_PROBE = r"conftest\.\w+"
 _QUESTION = r"--?(version|help|print-.*|dump(machine|version|fullversion|specs))|-Wl,(--version|-v)"
 _SANITIZER_SYMBOL = rb"undefined.*__(a|m|ub|t)san_"
+_SYSTEM_ARCHIVE = r"(/usr(/local)?)?/lib(32|64)?/.*\.a"
 _STRICT = r"-Werror(=.*)?|-pedantic-errors|[/-]WX"
 
 
@@ -156,6 +157,11 @@ def _run_other(compiler: str, arguments: list[str], policy: Policy) -> int:
     output = _linked_output(words)
     if not output:
         return code
+    if code and (shared := _shared_stand_ins(errors, arguments)):
+        code = _run_other(compiler, [shared.get(word, word) for word in arguments], policy)
+        if not code:
+            journal.append(policy["journal"][0], journal.REPLACED, output, "\n".join(shared))
+        return code
     if code:
         journal.append(policy["journal"][0], journal.FAILED, output, errors)
         return code
@@ -163,6 +169,13 @@ def _run_other(compiler: str, arguments: list[str], policy: Policy) -> int:
     if _is_gnu(compiler, policy) and any(map(SOURCE.fullmatch, words)):
         journal.append(policy["journal"][0], journal.COMPILED, output, _list_headers(compiler, words, policy))
     return _call([*policy["after-link"], output], 1, policy)[0] if policy["after-link"] else 0
+
+
+def _shared_stand_ins(errors: str, arguments: list[str]) -> dict[str, str]:
+    """A distribution's static libraries are often built without -fPIC, and cannot go into an extension module."""
+    refused = (word for word in arguments if re.fullmatch(_SYSTEM_ARCHIVE, word) and f"{word}(" in errors)
+    shared = {archive: archive.removesuffix(".a") + ".so" for archive in refused if "recompile with -fPIC" in errors}
+    return {archive: library for archive, library in shared.items() if os.path.isfile(library)}
 
 
 def _list_headers(compiler: str, words: list[str], policy: Policy) -> str:

@@ -27,6 +27,7 @@ class LinkInputs:
     plain: list[str] = field(default_factory=list)  # objects and libraries without instrumentation, described
     failed: dict[str, str] = field(default_factory=dict)  # the error of each part that the build went on without
     own_heap: list[str] = field(default_factory=list)  # binaries whose operator new does not come from malloc
+    replaced: list[str] = field(default_factory=list)  # static libraries in whose place shared ones were linked
 
 
 def link_inputs(build: Build) -> LinkInputs:
@@ -53,7 +54,8 @@ def _examine(build: Build, signature: str) -> LinkInputs:
         for output, paths in links.items()
         if OWN_NEW in artifacts[output.name].markers and any(_has_own_heap(_existing(path, copy)) for path in paths)
     ]
-    return LinkInputs(signature, sorted(plain), failed, own_heap)
+    replaced = {os.path.basename(archive) for archives in steps.replaced.values() for archive in archives}
+    return LinkInputs(signature, sorted(plain), failed, own_heap, sorted(replaced))
 
 
 def _existing(path: str, copy: Copy) -> Path:

@@ -22,6 +22,7 @@ class Steps:
     linked: dict[str, list[str]] = field(default_factory=dict)  # each binary's objects and libraries
     failed: dict[str, str] = field(default_factory=dict)  # the last build's errors, by source or by binary
     folders: list[str] = field(default_factory=list)  # where the calls were made
+    replaced: dict[str, list[str]] = field(default_factory=dict)  # by binary; see `journal.REPLACED`
 
     @classmethod
     def load(cls, tree: Tree) -> "Steps":
@@ -30,7 +31,7 @@ class Steps:
             return cls()
         paths = stored["paths"]
         compiled = {output: [paths[index] for index in inputs] for output, inputs in stored["compiled"].items()}
-        return cls(compiled, stored["linked"], stored["failed"], stored["folders"])
+        return cls(compiled, stored["linked"], stored["failed"], stored["folders"], stored.get("replaced", {}))
 
     def save(self, tree: Tree) -> None:
         """Most objects read the same headers, so each path is stored once."""
@@ -61,12 +62,16 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
             if kind == journal.FAILED:
                 steps.failed[subject] = text
                 continue
+            if kind == journal.REPLACED:
+                steps.replaced[subject] = text.split("\n")
+                continue
             if kind == journal.COMPILED:
                 steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
                 steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags
             else:
                 steps.linked[subject] = list(dict.fromkeys(_link_inputs(text.split("\n"), folder, subject)))
                 steps.failed.pop(subject, None)
+                steps.replaced.pop(subject, None)
             made[subject] = time
             if folder not in steps.folders:
                 steps.folders.append(folder)

@@ -14,7 +14,8 @@ from sanrig.process import Command, spawn, supervise
 
 Hint = str | Callable[[str], str]  # a function gets the failed step's output
 _FIRST_ERROR = re.compile(
-    r"^.*(: (fatal )?error\b|^CMake Error|undefined reference to|==ERROR: "
+    r"^.*(: (fatal )?error\b|^CMake Error|==ERROR: "
+    r"|undefined reference to|multiple definition of|recompile with -fPI|ld: cannot find"
     r"|^ninja: error|^configure: error|^(?:\S+: )?ERROR: |^g?make\S*: \*\*\*|^nvcc fatal|^ERROR:|^ *\xd7 ).*$",
     re.MULTILINE,
 )
