@@ -33,7 +33,7 @@ class History:
     def learn(self, results: Iterable[TestResult]) -> None:
         for result in results:
             if result.status is not Status.NOT_RUN:
-                self.seconds[result.id] = round(result.seconds, 4)
+                self.seconds[result.id] = round(_smoothed(self.seconds.get(result.id), result.seconds), 4)
                 (self.failed.add if result.status.is_bad else self.failed.discard)(result.id)
         if self.path:
             stored = {
@@ -44,3 +44,10 @@ class History:
                 "overheads": self.overheads,
             }
             files.remember(self.path, HISTORY_VERSION, stored)
+
+
+def _smoothed(before: float | None, now: float) -> float:
+    """A small change is mostly the machine's noise, which would make the next run's shards uneven."""
+    if before is None or not before / 2 <= now <= before * 2:
+        return now
+    return before + (now - before) / 4

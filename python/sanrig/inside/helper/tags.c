@@ -1,28 +1,49 @@
 // A hash table from address to Entry, with linear probing. It runs inside malloc and free, so it never calls them.
+// Most blocks are freed at once, so a new one first goes into a small table that stays in the processor's cache.
 #include "tags.h"
 
 #include <pthread.h>
 
-enum { kFirstBits = 14, kTracesPerChunk = 256, kRecentBlocks = 1 << 14 };
+enum {
+  kFirstBits = 14,
+  kYoungBits = 10,
+  kYoungSlots = 1 << kYoungBits,
+  kTracesPerChunk = 256,
+  kRecentBlocks = 1 << 14
+};
 
+static Entry* young;  // without probing: a newcomer moves the block in its slot to `table`
 static Entry* table;
 static unsigned bits;
-static volatile size_t used;
+static size_t used;
 static uint32_t serial;
 static uintptr_t* recent;  // the latest blocks by serial, so that a short test need not search the table
+static volatile int has_tagged;
 static int overflowed;
 static Trace* free_traces;
 static char busy;
 
 static size_t capacity(void) { return table ? (size_t)1 << bits : 0; }
 
-static size_t home(uintptr_t address) { return (size_t)((address >> 4) * 0x9E3779B97F4A7C15ull >> (64 - bits)); }
+static size_t hash(uintptr_t address, unsigned width) {
+  return (size_t)((address >> 4) * 0x9E3779B97F4A7C15ull >> (64 - width));
+}
+
+static size_t home(uintptr_t address) { return hash(address, bits); }
 
 // The slot that holds the address, or the empty one where it belongs.
 static Entry* slot_of(uintptr_t address) {
   size_t index = home(address);
   while (table[index].address && table[index].address != address) index = (index + 1) & (capacity() - 1);
   return &table[index];
+}
+
+// NULL if the block has no tag.
+static Entry* entry_of(uintptr_t address) {
+  if (!young || !address) return NULL;
+  Entry* slot = &young[hash(address, kYoungBits)];
+  if (slot->address != address && used) slot = slot_of(address);
+  return slot->address == address ? slot : NULL;
 }
 
 static int make_room(void) {
@@ -60,7 +81,6 @@ static Trace* keep_trace(const Trace* trace) {
 // Later entries move up into the gap, so that no search ends early at it.
 static void erase(Entry* entry) {
   size_t mask = capacity() - 1, gap = (size_t)(entry - table);
-  if (entry->trace) release_trace(entry->trace);
   for (size_t next = (gap + 1) & mask; table[next].address; next = (next + 1) & mask) {
     if (((next - home(table[next].address)) & mask) >= ((next - gap) & mask)) {
       table[gap] = table[next];
@@ -71,11 +91,19 @@ static void erase(Entry* entry) {
   used--;
 }
 
+static int move_to_table(Entry* entry) {
+  if (!make_room()) return 0;
+  Entry* slot = slot_of(entry->address);
+  used += !slot->address;
+  *slot = *entry;
+  return 1;
+}
+
 void tags_add(Entry entry) {
   spin_lock(&busy);
-  if (recent && make_room()) {
-    Entry* slot = slot_of(entry.address);
-    used += !slot->address;
+  Entry* slot = young && recent ? &young[hash(entry.address, kYoungBits)] : NULL;
+  if (slot && (!slot->address || slot->address == entry.address || move_to_table(slot))) {
+    has_tagged = 1;
     entry.serial = ++serial;
     entry.trace = entry.trace ? keep_trace(entry.trace) : NULL;
     recent[serial % kRecentBlocks] = entry.address;
@@ -88,21 +116,26 @@ void tags_add(Entry entry) {
 
 Entry tags_remove(uintptr_t address) {
   Entry found = {0};
-  if (!used) return found;
+  if (!has_tagged) return found;
   spin_lock(&busy);
-  Entry* slot = slot_of(address);
-  if (slot->address) {
-    found = *slot;
-    erase(slot);
+  Entry* entry = entry_of(address);
+  if (entry) {
+    found = *entry;
+    if (entry->trace) release_trace(entry->trace);
+    if (entry == &young[hash(address, kYoungBits)]) {
+      entry->address = 0;
+    } else {
+      erase(entry);
+    }
   }
   spin_unlock(&busy);
   return found;
 }
 
 Entry tags_find(uintptr_t address, Trace* trace) {
-  Entry found = {0};
   spin_lock(&busy);
-  if (used && slot_of(address)->address) found = *slot_of(address);
+  Entry* entry = entry_of(address);
+  Entry found = entry ? *entry : (Entry){0};
   if (trace && found.trace) *trace = *found.trace;
   spin_unlock(&busy);
   return found;
@@ -122,13 +155,14 @@ void tags_visit(uint32_t after, void (*visit)(const Entry*, void*), void* data) 
   spin_lock(&busy);
   uint32_t count = serial - after;  // right even when the serial has wrapped around
   if (count > kRecentBlocks) {
-    for (size_t i = 0; i < capacity(); i++) {
-      if (table[i].address && table[i].serial - after - 1 < count) visit(&table[i], data);
+    for (size_t i = 0; young && i < kYoungSlots + capacity(); i++) {
+      Entry* entry = i < kYoungSlots ? &young[i] : &table[i - kYoungSlots];
+      if (entry->address && entry->serial - after - 1 < count) visit(entry, data);
     }
   } else {
-    for (uint32_t number = after + 1; used && count--; number++) {
-      Entry* entry = slot_of(recent[number % kRecentBlocks]);
-      if (entry->address && entry->serial == number) visit(entry, data);
+    for (uint32_t number = after + 1; count--; number++) {
+      Entry* entry = entry_of(recent[number % kRecentBlocks]);
+      if (entry && entry->serial == number) visit(entry, data);
     }
   }
   spin_unlock(&busy);
@@ -139,6 +173,7 @@ int tags_overflowed(void) { return overflowed; }
 // Another thread may hold the lock at a fork, and is gone in the child.
 static void after_fork(void) {
   if (busy) {
+    young = map_hidden(kYoungSlots * sizeof *young);
     table = NULL;
     free_traces = NULL;
     used = 0;
@@ -148,5 +183,6 @@ static void after_fork(void) {
 
 void tags_start(void) {
   recent = map_hidden(kRecentBlocks * sizeof *recent);
+  young = map_hidden(kYoungSlots * sizeof *young);
   pthread_atfork(NULL, NULL, after_fork);
 }
