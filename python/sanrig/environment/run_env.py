@@ -104,7 +104,8 @@ class RunEnv:
     def user_options(self, variable: str, launch: Launch) -> dict[str, str]:
         """The shell's, then the profile's, then the test's."""
         texts = (self.base.get(variable), self.profile.env.get(variable), dict(launch.given).get(variable))
-        return {name: value for text in texts for name, value in options.parse_options(text or "", variable).items()}
+        parsed = (options.parse_options(text, variable) for text in texts if text)
+        return {name: value for each in parsed for name, value in each.items()}
 
     def weakened(self, launch: Launch) -> list[str]:
         """The checks that the user's options turn off."""

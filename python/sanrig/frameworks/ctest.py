@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -186,6 +187,7 @@ def _first_match(patterns: tuple[str, ...], output: str) -> str | None:
     return next((pattern for pattern in patterns if re.search(translate(pattern), output, re.DOTALL)), None)
 
 
+@cache
 def translate(pattern: str) -> str:
     """CMake's regular expressions have no counts or classes, and a backslash is plain text in brackets."""
 

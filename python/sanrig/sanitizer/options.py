@@ -13,6 +13,7 @@ VARIABLES = {
     "memory": "MSAN_OPTIONS",
 }
 _SEPARATORS = " ,:\n\t\r"
+_PLAIN_VALUE = re.compile(f"[^{_SEPARATORS}]+")
 _OPTION = re.compile(rf"""[{_SEPARATORS}]*(\w+)=(?:'([^']*)'|"([^"]*)"|(?!['"])([^{_SEPARATORS}]*))""")
 
 
@@ -70,6 +71,6 @@ def weakens(name: str, value: str) -> bool:
 
 
 def _quoted(value: str) -> str:
-    if value and not any(character in _SEPARATORS for character in value):
+    if _PLAIN_VALUE.fullmatch(value):
         return value
     return f'"{value}"' if "'" in value else f"'{value}'"
