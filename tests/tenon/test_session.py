@@ -113,4 +113,4 @@ def test_a_run_releases_the_gil():
 def test_the_arena_is_off_just_where_a_sanitizer_watches_the_heap():
     mapped = Path("/proc/self/maps").read_text()
     sanitized = any(f"{prefix}{name}" in mapped for prefix in ("lib", "rt.") for name in ("asan", "lsan", "tsan"))
-    assert tenon.arena_by_default() is not sanitized
+    assert tenon.arena_by_default() is not (sanitized or "vgpreload" in mapped)

@@ -115,6 +115,6 @@ seen.wait()
 def test_the_process_can_exit_while_a_thread_is_being_traced(tmp_path):
     model, trace = tmp_path / "model.onnx", tmp_path / "trace.json"
     model.write_bytes(perceptron().SerializeToString())
-    child = subprocess.run([sys.executable, "-c", EXIT_WHILE_TRACING, model, trace], capture_output=True, timeout=120)
+    child = subprocess.run([sys.executable, "-c", EXIT_WHILE_TRACING, model, trace], capture_output=True, timeout=900)
     assert child.returncode == 0, child.stderr.decode()
     assert isinstance(json.loads(trace.read_text()), list)

@@ -10,6 +10,10 @@
 #include <thread>
 #include <vector>
 
+#ifdef __GLIBC__
+#include <pthread.h>
+#endif
+
 #define __host__
 #define __device__
 #define __global__
@@ -43,6 +47,20 @@ inline void __syncthreads() {
   all_arrived.notify_all();
 }
 
+// Of the threads that start from now on. Returns the size before. Valgrind is 25 times slower with the usual 8 MiB.
+inline size_t set_stack_size(size_t bytes) {
+#ifdef __GLIBC__
+  pthread_attr_t attributes;
+  if (pthread_getattr_default_np(&attributes)) return bytes;
+  const size_t wanted = bytes;
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_setstacksize(&attributes, wanted);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+#endif
+  return bytes;
+}
+
 inline std::mutex one_launch_at_a_time;
 
 template <class Kernel, class... Arguments>
@@ -52,6 +70,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
   gridDim = {std::min(config->gridDim.x, 2u), 1, 1};
   blockDim = config->blockDim;
   std::vector<std::thread> threads;
+  const size_t usual_stack = set_stack_size(128 << 10);
   for (unsigned thread = 0; thread < blockDim.x; ++thread) {
     threads.emplace_back([&, thread] {
       threadIdx.x = thread;
@@ -61,6 +80,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
       }
     });
   }
+  set_stack_size(usual_stack);
   for (std::thread& thread : threads) thread.join();
   return cudaSuccess;
 }
