@@ -25,6 +25,7 @@ from planting import SWITCH_HEADER, Bug, bugs_in, with_switches
 
 from sanrig.model import Finding, KnownFinding
 from sanrig.report.known import is_known
+from sanrig.sanitizer import syntax
 from sanrig.sanitizer.findings import FindingBuilder
 from sanrig.sanitizer.options import READABLE, format_options
 from sanrig.sanitizer.parse import parse
@@ -40,6 +41,13 @@ CPU_SECONDS = 2  # for each process: some bugs never end
 class Caught:
     bug: Bug
     findings: tuple[Finding, ...]
+    function_lines: range  # of the function with the bug
+
+    @property
+    def is_on_a_stack(self) -> bool:
+        """Otherwise no report has a trace of the code at fault."""
+        frames = (frame for finding in self.findings for stack in finding.stacks for frame in stack.frames)
+        return any(Path(frame.file) == self.bug.file and frame.line in self.function_lines for frame in frames)
 
     @property
     def ids(self) -> set[str]:
@@ -77,7 +85,7 @@ class Library:
             text = (self._origin / bug.file).read_text()
             (self._copy / bug.file).write_text(bug.planted_in(text))
             if findings := tuple(found for found in self._findings(bug.name) if found.id not in always):
-                yield Caught(bug, findings)
+                yield Caught(bug, findings, _function_lines(self._origin / bug.file, bug.line + 1))
             (self._copy / bug.file).write_text(text)
 
     def _compile(self, defines: Sequence[str]) -> None:
@@ -122,6 +130,11 @@ class Library:
         return [found for log in logs for found in builder.analyze(parse(log.read_text(errors="replace"))).findings]
 
 
+def _function_lines(path: Path, line: int) -> range:
+    body = syntax.body_at(path, line)
+    return range(body.start_point.row + 1, body.end_point.row + 2) if body else range(0)
+
+
 def percent(items: Sequence[object], holds: Callable[..., bool]) -> str:
     return f"{sum(map(holds, items)) / max(len(items), 1):.1%}"
 
@@ -129,6 +142,7 @@ def percent(items: Sequence[object], holds: Callable[..., bool]) -> str:
 def row(name: str, groups: Sequence[Sequence[Caught]]) -> str:
     """Two bugs are a pair if they are in one library and show the same kind of finding."""
     bugs = [caught for group in groups for caught in group]
+    on_a_stack = [caught for caught in bugs if caught.is_on_a_stack]
     pairs = [
         (first, second)
         for group in groups
@@ -142,6 +156,8 @@ def row(name: str, groups: Sequence[Sequence[Caught]]) -> str:
         percent(pairs, lambda pair: not pair[0].excuses(pair[1]) and not pair[1].excuses(pair[0])),
         percent(pairs, lambda pair: not pair[0].ids & pair[1].ids),
         percent(bugs, lambda caught: len(caught.ids) > 1),
+        len(on_a_stack),
+        percent(on_a_stack, lambda caught: len(caught.ids) > 1),
         percent(pairs, lambda pair: not pair[0].v1_ids <= pair[1].v1_ids and not pair[1].v1_ids <= pair[0].v1_ids),
         percent(bugs, lambda caught: len(caught.v1_ids) > 1),
     )
@@ -160,8 +176,9 @@ def main() -> None:
         for caught in (caught for group in results.values() for caught in group):
             places = {f.id: f"{f.kind}:{f.location and f.location.function}:{f.id[:4]}" for f in caught.findings}
             print(caught.bug.name, *sorted(places.values()))
-    print("| Library | Bugs | Pairs | Judged apart | No id in common | Split | v1: apart | v1: split |")
-    print("|---" * 8 + "|")
+    print("| Library | Bugs | Pairs | Judged apart | No id in common | Split ", end="")
+    print("| On a stack | Split of those | v1: apart | v1: split |")
+    print("|---" * 10 + "|")
     for name, group in results.items():
         print(row(name, [group]))
     print(row("all", list(results.values())))

@@ -96,3 +96,38 @@ def test_only_a_change_in_its_code_fixes_a_finding(project):
 
     run = project.write({FILE: recorded, "t.c": source.replace('if (!getenv("LEAK"))', "")}).test().expect(0)
     assert [entry["function"] for entry in run.report["fixed"]] == ["sometimes"]
+
+
+def test_a_busy_unref_and_an_initializer_split_no_bug(project):
+    source = """
+        #include <stdlib.h>
+        typedef struct { int references, kind; } Value;
+        typedef struct { char* data; } Text;
+        int freed;
+        int unref(Value* value) {
+          if (--value->references) return 0;
+          freed++;
+          if (value->kind) { free(value); return 1; }
+          free(value);
+          return 2;
+        }
+        void replace(int kind) {
+          Value* value = malloc(sizeof *value);
+          *value = (Value){1, kind};
+          unref(value);
+          unref(value);
+        }
+        void text_start(Text* text) { text->data = malloc(15); }
+        void text_end(Text* text) { text->data[15] = 0; }
+        void greet(void) { Text text; text_start(&text); text_end(&text); }
+        void part(void) { Text text; text_start(&text); text_end(&text); }
+    """
+    main = """
+        void replace(int), greet(), part();
+        int main(int n, char** words) { n < 3 ? replace(n - 1) : n < 4 ? greet() : part(); }
+    """
+    tests = "".join(f"add_test(t{n} t {'x ' * n})\n" for n in range(4))
+    project.cmake(f"add_executable(t values.c main.c)\n{tests}", {"values.c": source, "main.c": main})
+    project.write({"sanrig.toml": '[profile.asan]\noptimize = "0"'})
+    expected = {("heap-use-after-free", "replace", "t0", "t1"), ("heap-buffer-overflow", "text_end", "t2", "t3")}
+    assert project.test().expect(3).blamed == expected

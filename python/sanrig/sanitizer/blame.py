@@ -51,7 +51,7 @@ class Blamer:
         frames = self._unbroken(report.stacks[0]) if _own(report.stacks[0].frames) else []
         if not frames:
             return None
-        site = self._helpers.allocation_site(frames, _test_code(_own(frames)))
+        site = self._helpers.owning_site(frames, _test_code(_own(frames)))
         return _call(site.frame, "(indirect leak)")
 
     def _code(self, frame: Frame) -> str:
@@ -65,7 +65,7 @@ class Blamer:
         is_releaser = self._releaser(frames, freed)
         release = site_past(freed, is_test, is_releaser)
         if report.kind in _LEAKS and first.title != REFERENCE_STACK:
-            site = self._helpers.allocation_site(frames, is_test)
+            site = self._helpers.owning_site(frames, is_test)
         elif _BAD_RELEASE.fullmatch(report.kind):
             site = site_past(frames, is_test, is_releaser)
         else:  # a second release is seen as a use, where the helper first reads the block
@@ -84,17 +84,29 @@ class Blamer:
         return Blame(site.frame, anchors, tuple(sorted(calls)), involved)
 
     def _releaser(self, access: list[Frame], freed: list[Frame]) -> IsHelper:
-        """A function is no mere helper if one call of it both freed the block and then touched it."""
-        both = zip(reversed(_own(access)), reversed(_own(freed)), strict=False)
-        fork = next((pair for pair in both if _line(pair[0]) != _line(pair[1])), ())
-        at_fault = fork if fork and fork[0].function == fork[1].function else ()
-        return lambda frame, callee: frame not in at_fault and self._helpers.only_releases(frame, callee)
+        """A function is no mere helper if one call of it both freed the block and then touched it.
+
+        It is one, whatever else it does, if it freed its argument and was then called again, as a `put` or `unref` is.
+        """
+        both = list(zip(reversed(_own(access)), reversed(_own(freed)), strict=False))
+        depth = next((depth for depth, pair in enumerate(both) if _line(pair[0]) != _line(pair[1])), len(both))
+        at_fault = both[depth] if depth < len(both) and len({frame.function for frame in both[depth]}) == 1 else ()
+        called_again = {frame.function for frame in _own(access)[: -depth - 1]}
+
+        def is_helper(frame: Frame, callee: Frame) -> bool:
+            if frame in at_fault:
+                return False
+            if frame.function in called_again and self._helpers.releases_argument(frame, callee):
+                return True
+            return self._helpers.only_releases(frame, callee)
+
+        return is_helper
 
     def _origin(self, report: Report, others: Sequence[Stack], access: list[Frame], is_test: IsTest) -> Frame | None:
         """Where the misused memory comes from."""
         if variable := next((stack for stack in others if "is located in stack" in stack.title), None):
             return replace(_own(variable.frames)[0], line=0)
-        site = self._helpers.allocation_site(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
+        site = self._helpers.allocating_site(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
         users = {frame.function for frame in access}
         makers = (*site.helpers, *filter(None, [site.owner]))
         if maker := next((frame for frame in makers if frame.function in users), None):

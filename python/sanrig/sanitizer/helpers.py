@@ -53,9 +53,15 @@ class Helpers:
         self._only_allocates = cache(self._read_allocation)
         self._filled_parameter = cache(self._read_initializer)
         self.only_releases = cache(self._read_release)
+        self.releases_argument = cache(self._read_released_argument)
 
-    def allocation_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
-        site = site_past(frames, is_test, self._only_allocates)
+    def allocating_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+        """Past the allocators alone. An initializer chooses its block's size, and may get that wrong."""
+        return site_past(frames, is_test, self._only_allocates)
+
+    def owning_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+        """Past the initializers too, to the function that has to release the block."""
+        site = self.allocating_site(frames, is_test)
         if not site.owner or is_test(site.owner):
             return site
         outer = frames[frames.index(site.owner, 1) - 1 :]
@@ -97,6 +103,12 @@ class Helpers:
             return True
         call = self._call(frame, callee)
         return call is not None and only_releases(call)
+
+    def _read_released_argument(self, frame: Frame, callee: Frame) -> bool:
+        from sanrig.sanitizer.releasers import releases_argument
+
+        call = self._call(frame, callee)
+        return call is not None and releases_argument(call)
 
     def _call(self, frame: Frame, callee: Frame) -> "Node | None":
         from sanrig.sanitizer.syntax import call_at

@@ -10,9 +10,12 @@ SHORT_FUNCTION = 3  # statements
 
 def only_releases(call: Node) -> bool:
     """Whether the function around this call, which frees a block, leaves the choice of the moment to its caller."""
+    return not _has_other_work(call, syntax.enclosing_body(call)) and releases_argument(call)
+
+
+def releases_argument(call: Node) -> bool:
+    """Whether what this call frees is what the function around it was given, whatever else that function does."""
     body = syntax.enclosing_body(call)
-    if _has_other_work(call, body):
-        return False
     given = _given_names(body)
     if _released(call) & given:
         return True
