@@ -13,7 +13,7 @@ from sanrig.allocations.library import compile_library, obstacle
 from sanrig.allocations.sites import Site, Survey, choose, find_sites
 from sanrig.allocations.tally import Tally
 from sanrig.allocations.trials import Runner
-from sanrig.events import Progress, Remark
+from sanrig.events import Progress
 from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.model import Problem, Status
@@ -24,8 +24,6 @@ from sanrig.run.results import Results
 from sanrig.run.session import worker_count
 from sanrig.sanitizer.roles import Roles
 from sanrig.sanitizer.symbolize import Symbolizer
-
-REMARK_SECONDS = 15
 
 Task = tuple[Suite, Callable[[], None]]
 
@@ -158,15 +156,11 @@ class Stage:
             if self._runner.has_time:
                 task()
 
-        last_remark = time.monotonic()
         with ThreadPoolExecutor(workers) as pool:
             futures = [pool.submit(run, task) for task in tasks]
             try:
                 while wait(futures, timeout=0.5).not_done:
                     self._context.emit(Progress(progress()))
-                    if time.monotonic() - last_remark > REMARK_SECONDS:
-                        self._context.emit(Remark(f"  {progress()}"))
-                        last_remark = time.monotonic()
             except BaseException:
                 self._context.cancelled.set()
                 raise

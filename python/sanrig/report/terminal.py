@@ -44,7 +44,7 @@ class Terminal:
         self._is_verbose = verbose
         self._live: LiveDisplay | None = None
         self._stage = ""
-        self._planned = 0
+        self._planned = self._repeats = 0
         self._done: dict[str, Status] = {}
         self._found: set[str] = set()  # ids
         self._last_line = time.monotonic()
@@ -58,7 +58,7 @@ class Terminal:
             case StageStarted() if (stage := f"[{event.profile}] {event.text}") != self._stage:
                 self._start_stage(stage)
             case TestsPlanned():
-                self._planned, self._done = len(event.ids), {}
+                self._planned, self._repeats, self._done = len(event.ids), 0, {}
                 tests, workers = count(len(event.ids), "test"), count(min(event.workers, len(event.ids)), "worker")
                 self._start_stage(f"[{event.profile}] Running {tests} on {workers}")
             case Remark():
@@ -66,6 +66,7 @@ class Terminal:
             case Detail() if self._is_verbose:
                 self.show([Line(event.text, "dim")])
             case CaseFinished():
+                self._repeats += event.id in self._done
                 self._done.setdefault(event.id, Status.NOT_RUN)
                 self._show_progress(event.id)
             case Progress() if self._live:
@@ -116,7 +117,8 @@ class Terminal:
         if self._live:
             self._live.update(printable(latest), len(self._done), self._planned)
         elif time.monotonic() - self._last_line > PLAIN_PROGRESS_SECONDS:
-            self.show([Line(f"  {len(self._done):,} of {self._planned:,} done")])
+            again = f", {self._repeats:,} run again" if self._repeats else ""
+            self.show([Line(f"  {len(self._done):,} of {self._planned:,} done{again}")])
 
 
 def _print(text: str) -> None:
