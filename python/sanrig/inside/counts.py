@@ -64,8 +64,13 @@ class Counts:
 
     def is_explained(self) -> bool:
         """Each count has risen by just the pointers to its object in the new blocks."""
+        return all(change == held for _, change, held in self.changes_and_holders())
+
+    def changes_and_holders(self) -> list[tuple[int, int, int]]:
+        """For each object that has drifted: its address, the change, and the pointers to it in the new blocks."""
         drift = self.drift()
-        return not drift or drift == holders(self._helper, drift, self.serial)
+        held = holders(self._helper, drift, self.serial) if drift else {}
+        return [(address, drift[address], count) for address, count in held.items()]
 
 
 def holders(helper: Any, addresses: Iterable[int], where: int | list[tuple[int, int]]) -> dict[int, int]:
@@ -144,6 +149,17 @@ def nearby(function: object, arguments: Iterable[Any]) -> list[Any]:
             found[id(thing)] = thing
             pending += _contents(thing)
     return list(found.values())
+
+
+def code_of(function: object) -> tuple[int, ...]:
+    """The same for the tests that one function's parameters give, and whatever decorators wrap it."""
+    if type(function) is MethodType:
+        function = function.__func__
+    codes: list[int] = []
+    while type(function) is FunctionType and len(codes) < NEARBY_LIMIT:
+        codes.append(id(function.__code__))
+        function = vars(function).get("__wrapped__")
+    return tuple(codes)
 
 
 def _is_pytests(thing: object) -> bool:

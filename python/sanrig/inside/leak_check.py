@@ -50,22 +50,16 @@ class LeakCheck:
         """Around a test with its fixtures."""
         yield
 
-    def call(self, body: Callable[[], object], find_nearby: Callable[[], list[Any]]) -> None:
-        """Calls the test itself."""
+    def call(
+        self, body: Callable[[], object], find_nearby: Callable[[], list[Any]], code: tuple[int, ...] = ()
+    ) -> None:
+        """Calls the test itself. `code` is from `counts.code_of`."""
         __tracebackhide__ = True
         body()
 
     def lend_tag(self) -> tuple[Callable[[], None], Callable[[], None]]:
         """Two functions to call later. What is allocated between them belongs to the test that is running now."""
         return lambda: None, lambda: None
-
-
-def _balances(counts: Counts) -> bool:
-    """The garbage that a test leaves has stale pointers, such as those on a dead frame's stack."""
-    if counts.is_explained():
-        return True
-    gc.collect(1)
-    return counts.is_explained()
 
 
 class ActiveLeakCheck(LeakCheck):
@@ -78,7 +72,7 @@ class ActiveLeakCheck(LeakCheck):
         self.nearby_counts: Counts | None = None  # those of the latest test
         self.is_first_repeat = False
         self._mode, self._is_calling, self._has_refrozen = "run", False, False
-        self.drifting: set[str] = set()
+        self.drifting: dict[str, str] = {}  # by test: how, where other tests may drift in just that way
         self.over_releasing: set[str] = set()
         self._cushioned: list[Any] = []
         heap.on_import = self._on_import
@@ -121,7 +115,9 @@ class ActiveLeakCheck(LeakCheck):
         if mode == "run" or self.is_first_repeat:
             self._judge_counts(test)
 
-    def call(self, body: Callable[[], object], find_nearby: Callable[[], list[Any]]) -> None:
+    def call(
+        self, body: Callable[[], object], find_nearby: Callable[[], list[Any]], code: tuple[int, ...] = ()
+    ) -> None:
         __tracebackhide__ = True
         if IS_FREE_THREADED or not (self._mode == "run" or self.is_first_repeat):
             self._call_sampling(body)
@@ -131,8 +127,12 @@ class ActiveLeakCheck(LeakCheck):
         try:
             counts.restart()
             self._call_sampling(body)
-            if not _balances(counts) or counts.has_deaths:
-                self.drifting.add(self.tests[-1])
+            if counts.drift():
+                gc.collect(1)  # the test's garbage still holds what it used
+            # New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict.
+            if counts.drift() or counts.has_deaths:
+                is_comparable = code and not counts.has_deaths
+                self.drifting[self.tests[-1]] = f"{code} {counts.changes_and_holders()}" if is_comparable else ""
         finally:
             self._is_calling = False
 
@@ -159,7 +159,7 @@ class ActiveLeakCheck(LeakCheck):
         if self.project_counts.drift():
             gc.collect(1)  # a deallocator's mistake shows only once it has run
             if not self.project_counts.is_explained():
-                self.drifting.add(test)
+                self.drifting[test] = ""
         if self.heap.helper.disturbed():
             self.over_releasing.add(test)
 
@@ -237,4 +237,4 @@ class ActiveLeakCheck(LeakCheck):
             if test in suspects:
                 self.say("suspect", test)
             elif self.finds_growth or test in self.drifting:
-                self.say("may-grow", test)
+                self.say("may-grow", test, "" if self.finds_growth else self.drifting[test])

@@ -18,7 +18,7 @@ from typing import Any
 import pytest
 
 from . import bootstrap, config, pytest_compat, python_stack
-from .counts import nearby
+from .counts import code_of, nearby
 from .jobs import TEXT_LIMIT, Outcome, Runner, read_job
 from .ownership import tests_installed_packages
 
@@ -132,7 +132,7 @@ class Worker(Runner):
         def find_nearby() -> list[Any]:
             return nearby(getattr(item, "obj", None), (getattr(item, "funcargs", None) or {}).values())
 
-        vars(item)["runtest"] = partial(self.leak_check.call, runtest, find_nearby)
+        vars(item)["runtest"] = partial(self.leak_check.call, runtest, find_nearby, code_of(getattr(item, "obj", None)))
         yield
         vars(item).pop("runtest", None)
 

@@ -1,5 +1,6 @@
 """What one test process did, and what that says about its tests."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -58,6 +59,7 @@ class Attempt:
     state: StateRecord | None = None  # None unless the process was watched
     suspects: tuple[Test, ...] = ()  # may have leaked
     to_repeat: tuple[Test, ...] = ()  # may keep more with each run
+    drifts: Mapping[str, str] = field(default_factory=dict)  # by name; equal for one function's tests that drift alike
     crash_stack: str = ""  # where a signal that no sanitizer reports ended it
     start_error: str = ""
     was_forked: bool = False

@@ -1,5 +1,6 @@
 """Runs the pytest tests that may have leaked again, with whole stacks. docs/leaks.md explains the method."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -14,14 +15,33 @@ from sanrig.sanitizer.findings import ONE_TIME_ALLOCATION
 
 PATIENCE = 10  # a whole stack for each allocation is slow
 WORTH_A_PROCESS = 50  # suspects
+SAMPLE = 3  # of the tests that drift alike
+_SAME_DRIFT = (
+    "Reference counts moved exactly as in other tests of the same function, which were repeated and are clean."
+)
 _WHEN_REPEATED = "It shows when the test runs again in one process, as the check for leaks makes it."
 _NOT_AGAIN = "A block was lost while the test ran, and none when it ran again, alone or with the tests around it."
 
 
 def confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[None]:
-    """What the processes report names its own test, so the accounts blame it as it comes."""
+    """pytest, unittest and Python itself move counts, in the same way for all the tests of one function."""
+    seen = Counter[str]()
+    sample, waiting = list[Test](), list[Test]()
+    for test in suspects:
+        drift = first.drifts.get(test.name, "")
+        seen[drift] += 1
+        (waiting if drift and seen[drift] > SAMPLE else sample).append(test)
+    innocent = yield from _confirm(run, first, sample)
+    in_doubt = {first.drifts.get(test.name) for test in sample if test not in innocent}
+    yield from _confirm(run, first, [test for test in waiting if first.drifts[test.name] in in_doubt])
+    if spared := tuple(test.id for test in waiting if first.drifts[test.name] not in in_doubt):
+        run.results.set_aside(SetAside("same-drift", _SAME_DRIFT, spared))
+
+
+def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[set[Test]]:
+    """Returns those that proved innocent. Each report names its own test, so the accounts blame it as it comes."""
     if not suspects:
-        return
+        return set()
     ordered = _quickest_first(suspects, first)
     size = max(WORTH_A_PROCESS, -(-len(ordered) // run.policy.workers))
     parts = [ordered[start : start + size] for start in range(0, len(ordered), size)]
@@ -37,6 +57,15 @@ def confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[Non
         attempts += yield from _repeat(run, Mode.TRACE, list(first.outcomes), unsettled)
         unsettled = _unsettled(run, first, set(unsettled), attempts)
     _close(run, [test for test in suspects if first.outcomes[test].status is Status.PASSED], unsettled, attempts)
+    return _innocent(first, attempts)
+
+
+def _innocent(first: Attempt, attempts: Sequence[Attempt]) -> set[Test]:
+    """They ended as before when they were repeated, and no report names them."""
+    blamed = {name for attempt in attempts for finding in attempt.evidence.placed for name in finding.tests}
+    finished = (attempt for attempt in attempts if not attempt.is_cut_short)
+    outcomes = (entry for attempt in finished for entry in attempt.outcomes.items())
+    return {test for test, again in outcomes if again.status is first.outcomes[test].status and test.name not in blamed}
 
 
 def _quickest_first(suspects: Sequence[Test], first: Attempt) -> list[Test]:

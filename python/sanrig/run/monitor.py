@@ -121,6 +121,7 @@ class Monitor:
             cases=self._reported_cases(),
             suspects=self._named(Topic.SUSPECT),
             to_repeat=self._named(Topic.MAY_GROW),
+            drifts={message.name: message.text for message in self.said(Topic.MAY_GROW) if message.text},
             folder=transcript.log.parent,
         )
 
