@@ -1,5 +1,6 @@
 """Makefiles and commands of the user's own, however little they say and however much they hide."""
 
+import os
 import shutil
 
 import pytest
@@ -111,3 +112,12 @@ def test_a_default_goal_that_runs_what_it_links_is_the_test(project):
 def test_each_other_goal_that_runs_tests_is_named(project):
     makefile = "t: t.c\ncheck: t\n\t./t\nunittest: t\n\t./t && false\n"
     assert "'make unittest'" in project.write({"Makefile": makefile, "t.c": "int main() {}"}).test().expect(0).unchecked
+
+
+@needs("setpriv")
+def test_a_source_that_cannot_be_read_is_named(project):
+    makefile = "check:\n\t$(CC) $(wildcard *.c) -o t && ./t\n"
+    project.write({"Makefile": makefile, "t.c": "int main(void) {}", "secret.c": "int x;"})
+    (project.path / "secret.c").chmod(0)
+    like_a_user = ("setpriv", "--bounding-set=-dac_override,-dac_read_search") if os.getuid() == 0 else ()
+    assert "so was not built: secret.c" in project.test(prefix=like_a_user).expect(0).unchecked

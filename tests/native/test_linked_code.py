@@ -51,6 +51,7 @@ def test_an_own_malloc_names_its_switch(project):
     assert run.code in (3, 4)
     assert "own malloc" in run.output
     assert "-D MINI_OVERRIDE=OFF" in run.output
+    assert "own malloc" in project.sanrig("build").expect(4).output
     assert "own malloc" not in project.test("-D", "MINI_OVERRIDE=OFF").expect(3).output
 
 

@@ -118,6 +118,16 @@ def test_a_file_that_cannot_be_collected_fails(package):
     assert "could not collect" in run.unchecked
 
 
+def test_a_stray_conftest_that_fails_is_named(package):
+    package.write(
+        {"testing/conftest.py": "import absent_module", "pkg/test_own.py": "import pkg._fast\ndef test(): pass"}
+    )
+    run = package.test("--", "--pyargs", "pkg.test_own")
+    for name in ("testing/conftest.py", "pkg/test_own.py"):
+        (package.path / name).unlink()
+    assert "testing/conftest.py, which fails to load" in run.expect(0).unchecked
+
+
 def test_a_crash_at_import_is_a_finding(package):
     assert run_file(package, "import ctypes\nctypes.string_at(8)").expect(3).findings[0]["tests"] == []
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import faulthandler
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ def take_charge(config: pytest.Config) -> None:
     config.option.maxfail = 0
 
 
-def forgive_stray_conftests(config: pytest.Config) -> None:
+def forgive_stray_conftests(config: pytest.Config, on_failure: Callable[[str], None]) -> None:
     """With --pyargs and no path, pytest still loads test*/conftest.py, which may be that of a vendored library."""
     options, manager = config.known_args_namespace, config.pluginmanager
     load = getattr(manager, "_loadconftestmodules", None)
@@ -35,6 +35,7 @@ def forgive_stray_conftests(config: pytest.Config) -> None:
             folder = failure.path.parent
             if folder.parent != config.invocation_params.dir:
                 raise
+            on_failure(f"{folder.name}/{failure.path.name}, which fails to load and was left out.")
 
     vars(manager)["_loadconftestmodules"] = load_if_possible
 

@@ -48,7 +48,7 @@ class Worker(Runner):
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
         if not tests_installed_packages():
-            pytest_compat.forgive_stray_conftests(early_config)
+            pytest_compat.forgive_stray_conftests(early_config, partial(self.say, "unchecked", ""))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:

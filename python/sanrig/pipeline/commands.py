@@ -118,7 +118,10 @@ def build(request: Request, *, compile: bool = True) -> list[Build]:
                     preparation.configure(request, project, profile, emit)
     finally:
         terminal.close()
-    terminal.show(details(collector.summary()))
+    summary = collector.summary()
+    terminal.show(details(summary))
+    if summary.problems:
+        raise CannotVouch("Tests of this build could not be trusted.", "See the reasons above.")
     return builds
 
 

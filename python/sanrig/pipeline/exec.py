@@ -82,7 +82,8 @@ def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path, emit
     if RuntimeFault.NOT_PRELOADED in read_logs(log_files(logs)).faults:
         print("The command is not instrumented, so it starts again with LD_PRELOAD.", file=sys.stderr)
         for path in log_files(logs):
-            path.unlink()
+            if RuntimeFault.NOT_PRELOADED in read_logs([path]).faults:  # what other processes reported still counts
+                path.unlink()
         code = _call(argv, prepared.env.variables(replace(launch, preload_everywhere=True)))
     processes = read_processes(logs)
     found = read_logs(log_files(logs), processes=processes)

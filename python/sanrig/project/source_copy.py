@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig import files
+from sanrig.events import Unchecked
 from sanrig.inside.journal import stamp
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
@@ -18,6 +19,7 @@ from sanrig.project.tree import Tree
 
 COPY_VERSION = "1"
 TOP = "project"
+_NAMED = 8
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".sanrig", ".deps", ".libs", "autom4te.cache", "__pycache__"}
 _BUILD_FOLDER_MARKS = (files.MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private")
 _SKIPPED_FILES = re.compile(r"\.git|config\.(status|log|cache)|.*\.(lo|la|trs|gch|gcda|gcno|swp)")
@@ -37,6 +39,7 @@ class SourceCopy:
         self._fresh: dict[str, str] = state.get("fresh", {})  # the signatures of the copies, as they were made
         self._options: str = state.get("options", "")
         self._is_current = False
+        self._unreadable: list[Path] = []
         self._sources = dict(self._find_sources())
 
     def refresh(self, options: str, is_followed: Callable[[str], bool] = lambda name: False) -> None:
@@ -46,6 +49,10 @@ class SourceCopy:
         """
         if self._is_current:
             return
+        if self._unreadable:
+            names = ", ".join(os.path.relpath(path, self._origins[TOP]) for path in self._unreadable[:_NAMED])
+            more = " and more" if self._unreadable[_NAMED:] else ""
+            self._tree.emit(Unchecked(self._tree.profile, f"What cannot be read, and so was not built: {names}{more}."))
         changed = [name for name in self._update() if not is_followed(name)]
         if options != self._options or changed:
             # Objects are watched one by one: see `freshness`.
@@ -112,13 +119,14 @@ class SourceCopy:
         ours = {self._workspace.request.build_dir, self._workspace.request.report_dir}
         pending = list(self._origins.items())
         for name, path in pending:
-            if self._link_target(path) is not None or path.is_file():
+            if not _can_read(path):
+                self._unreadable.append(path)
+            elif self._link_target(path) is not None or path.is_file():
                 if not _SKIPPED_FILES.fullmatch(path.name):
                     yield name, path
             elif path.is_dir() and (name in self._origins or not (path in ours or _is_skipped(path))):
-                with suppress(PermissionError):
-                    pending += [(f"{name}/{entry}", path / entry) for entry in sorted(os.listdir(path))]
-                    yield f"{name}/", path
+                pending += [(f"{name}/{entry}", path / entry) for entry in sorted(os.listdir(path))]
+                yield f"{name}/", path
 
     def _link_target(self, path: Path) -> str | None:
         """Only a link within the project stays one: the build must not write through it into the user's folders."""
@@ -172,8 +180,6 @@ def _settled_file(tree: Tree) -> Path:
 
 def _copy_file(source: Path, copy: Path, leftovers: Leftovers, is_edit: bool) -> bool:
     """False if it is left out."""
-    if not os.access(source, os.R_OK):
-        return False
     is_built = is_binary(source)
     if is_built and leftovers.holds(source):
         return False
@@ -195,6 +201,11 @@ def _origins(workspace: Workspace) -> dict[str, Path]:
     texts = [workspace.request.settings.build_command or "", *(os.fsdecode(path.read_bytes()) for path in makefiles)]
     siblings = {name: root.parent / name for text in texts for name in _SIBLING.findall(text)}
     return {name: path for name, path in siblings.items() if path.exists()} | {TOP: root}
+
+
+def _can_read(path: Path) -> bool:
+    """A broken link is copied as it is."""
+    return not os.path.exists(path) or os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0))
 
 
 def _is_skipped(folder: Path) -> bool:

@@ -115,7 +115,9 @@ def collect_python(
     collection.server.close()
     launcher.server_folders.append(collection.server.folder)  # its reports still count
     context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
-    context.unchecked("Tests in the sources that the wheel leaves out: pytest could not collect them.")
+    errors = (outcome.output.strip() for outcome in collection.uncollected.values() if outcome.status.is_failure)
+    cause = "".join(f" {error.splitlines()[-1].removeprefix('E ').strip()[:200]}" for error in errors if error)
+    context.unchecked(f"Tests in the sources that the wheel leaves out: pytest could not collect them.{cause}")
     paths = [str(installed.site / name) for name in with_tests]  # a name could also mean a folder in the sources
     return _collect(context, launcher, installed, interpreter, paths)
 
