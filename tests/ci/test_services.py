@@ -84,7 +84,7 @@ def test_a_gitlab_pipeline_gives_the_single_runs_report(project, tmp_path):
     uv = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
     run(project, uv, "build", "--wheel", "--no-create-gitignore", "--out-dir", "tools", ROOT).expect(0)
     (wheel,) = (project.path / "tools").glob("*.whl")
-    project.copy("ring").write({"sanrig.toml": "[ci]\npartitions = 3\npackages = []"})
+    project.copy("ring").write({"sanrig.toml": "[ci]\npartitions = 2\npackages = []"})
     project.sanrig("ci", "gitlab", "--requirement", f"./tools/{wheel.name}").expect(0)
     commit(project)
 
@@ -92,7 +92,7 @@ def test_a_gitlab_pipeline_gives_the_single_runs_report(project, tmp_path):
     output = run(project, "gitlab-ci-local", *locally).expect(1).output
     merged = Run(3, output, read(project.path / ".sanrig-ci" / "report"))
     assert merged.blamed == RING_BUGS, output
-    assert (output.count("Configuring"), output.count("Unpacking linux-asan.zip")) == (1, 3)
-    assert {shard["machine"] for shard in merged.report["shards"]} == {f"linux-asan {n}/3" for n in (1, 2, 3)}
-    assert len(list((project.path / ".gitlab-ci-local" / "builds").glob("sanrig-test-*"))) == 3
+    assert (output.count("Configuring"), output.count("Unpacking linux-asan.zip")) == (1, 2)
+    assert {shard["machine"] for shard in merged.report["shards"]} == {f"linux-asan {n}/2" for n in (1, 2)}
+    assert len(list((project.path / ".gitlab-ci-local" / "builds").glob("sanrig-test-*"))) == 2
     assert essence(merged.report) == essence(project.test("-p", "asan").expect(3).report)

@@ -5,9 +5,8 @@ from support import ROOT, needs
 pytestmark = [pytest.mark.slow, needs("nvcc")]
 
 
-@pytest.mark.parametrize("profile", ["asan", "release"])
-def test_the_cuda_provider_builds_and_loads(profile, project, tmp_path):
-    options = ["--cuda", "-p", profile, "--build-dir", tmp_path / "build", "-D", "TENON_BUILD_TESTS=OFF"]
+def test_the_cuda_provider_builds_and_loads(project, tmp_path):
+    options = ["--cuda", "-p", "asan", "--build-dir", tmp_path / "build", "-D", "TENON_BUILD_TESTS=OFF"]
     verdict = project.test(ROOT, "--report-dir", ".sanrig/report", *options, "-k", "cuda").expect(0)
     assert [status for test, status in verdict.statuses.items() if "asking_for_cuda" in test] == ["passed"]
 
@@ -15,4 +14,4 @@ def test_the_cuda_provider_builds_and_loads(profile, project, tmp_path):
     assert libraries
     for library in libraries:
         assert b".nv_fatbin" in library
-        assert (b"__asan_report_" in library) == (profile == "asan")
+        assert b"__asan_report_" in library

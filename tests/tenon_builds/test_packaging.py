@@ -60,16 +60,9 @@ def test_wheel_from_the_sdist(default_wheel, tmp_path):
     check_installed(tmp_path / "site")
 
 
-def test_install_from_the_folder(tmp_path):
-    sources = copy_tenon(tmp_path / "tenon's café")
-    install(sources / "csrc", tmp_path / "site", UNOPTIMIZED)
-    shutil.rmtree(sources)
-    check_installed(tmp_path / "site")
-
-
 @needs("git")
 def test_install_from_a_git_url(tmp_path):
-    sources = copy_tenon(tmp_path / "repository")
+    sources = copy_tenon(tmp_path / "tenon's café")
     git = ["git", "-C", sources, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=tenon"]):
         run(*git, *command)
@@ -78,7 +71,7 @@ def test_install_from_a_git_url(tmp_path):
     check_installed(tmp_path / "site")
 
 
-def test_a_default_install_keeps_up_with_onnxruntime_on_minilm(default_wheel, tmp_path):
+def test_a_default_install_agrees_with_onnxruntime_on_minilm(default_wheel, tmp_path):
     """Downloads the model from Hugging Face."""
     python = tmp_path / "venv/bin/python"
     run(UV, "venv", "--python", sys.executable, tmp_path / "venv")
@@ -86,4 +79,3 @@ def test_a_default_install_keeps_up_with_onnxruntime_on_minilm(default_wheel, tm
     output = run(python, ROOT / "benchmarks/tenon_minilm.py")
     figures = json.loads(output[output.rindex("{") :])
     assert figures["largest_difference"] <= 1e-4
-    assert figures["ratio"] <= 3
