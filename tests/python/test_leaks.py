@@ -167,28 +167,14 @@ def test_one_leak_from_200_tests_is_one_finding(planted):
     assert planted.shell(finding["reproduce"]) == 3
 
 
-def test_of_tests_that_drift_alike_all_the_guilty_are_blamed_and_few_innocent_repeated(planted):
-    source = """
-        import pytest
-        from planted import counts
-        NAME, kept = "a mortal" + str(object), []
-        @pytest.mark.parametrize("n", range(10))
-        def test_mixed(n):
-            kept.append(NAME)
-            if n >= 6:
-                counts.keep_constant(NAME)
-        @pytest.mark.parametrize("times", range(1, 6))
-        def test_several(times):
-            for _ in range(times):
-                counts.keep_constant(NAME)
-        kept += [None] * 2000
-        del kept[1500:]  # the list has room, so that each test's append is alike
-    """
-    run = planted.write({"tests/alike.py": source}).test("-j", "1", "--", "tests/alike.py").expect(3)
-    names = [f"tests/alike.py::test_mixed[{n}]" for n in range(10)]
-    several = [f"tests/alike.py::test_several[{times}]" for times in range(1, 6)]
-    assert run.blamed == {("reference-leak", "keep_constant", *names[6:], *several)}
-    assert [entry["tests"] for entry in run.report["set_aside"] if entry["kind"] == "same-drift"] == [names[3:6]]
+@pytest.mark.slow
+def test_counts_are_judged_however_a_test_is_written(planted):
+    run = planted.test("-j", "1", "--", "tests/test_disguised.py").expect(3)
+    guilty = {name for name in run.statuses if "innocent" not in name}
+    assert {name for finding in run.findings for name in finding["tests"]} == guilty
+    assert {function for _, function, *_ in run.blamed} == {"keep_constant", "keep_made_here", "release"}
+    spared = [test for entry in run.report["set_aside"] if entry["kind"] == "same-drift" for test in entry["tests"]]
+    assert len(spared) == (3 if sys.version_info < (3, 12) else 0)
 
 
 def test_a_leak_at_import_blames_no_test(planted):

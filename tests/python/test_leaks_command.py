@@ -126,3 +126,8 @@ def test_a_python_that_ctest_starts_is_checked(project):
     run = project.cmake(text.replace("\\\\n", "\\n")).test().expect(3)
     assert run.blamed == {("leak", "lose_after_spawn", "bad")}
     assert run.statuses["good"] == "passed"
+
+
+def test_a_script_that_ends_with_an_exit_loses_its_globals(user):
+    user.write({"exits.py": "from wheel import counts\ncounts.keep_made_here(kept := bytearray(9))\nraise SystemExit"})
+    assert hunt(user, "exits.py").expect(3).blamed == {("leak", "keep_made_here", "python exits.py")}

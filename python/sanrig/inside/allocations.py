@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import gc
 import json
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -14,9 +15,15 @@ from .loading import CheckFailed, load_helper
 
 
 class Refusals:
-    def __init__(self) -> None:
+    def __init__(self, tests: Sequence[str]) -> None:
+        self._only_file = "/" + tests[0].partition("::")[0].rpartition("/")[2] if len(tests) == 1 else ""
         self._library = ctypes.PyDLL(None)
         self._is_hooked = False
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """A test with threads gets a process for each site, and collecting the other files would take longest."""
+        is_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
+        return True if is_module and not collection_path.as_posix().endswith(self._only_file) else None
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:

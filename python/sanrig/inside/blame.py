@@ -47,10 +47,7 @@ class Culprit:
 
 def culprits(calls: Sequence[Call], drift: int, must_match: bool = False) -> list[Culprit]:
     """The functions whose calls account for the drift. With `must_match`, only if they account for exactly that."""
-    groups: dict[object, list[Call]] = defaultdict(list)
-    for call in calls:
-        groups[call.function or call.python[:1]].append(call)
-    found = [_culprit(group, calls) for group in groups.values() if _surplus(group) * drift > 0]
+    found = [_culprit(group, calls) for group in _by_function(calls) if _surplus(group) * drift > 0]
     if sum(each.amount for each in found) == drift:
         return found
     exact = [each for each in found if each.amount == drift]
@@ -59,6 +56,19 @@ def culprits(calls: Sequence[Call], drift: int, must_match: bool = False) -> lis
     # Of several, the others have mostly handed their references over in a way that was not seen.
     ranked = sorted(exact or found, key=lambda each: (_is_followed(each, calls), abs(each.amount)))
     return ranked[-1:]
+
+
+def doubt(calls: Sequence[Call], drift: int) -> str:
+    """A note for the reader. Stores into static variables are not seen, so an innocent function can look the same."""
+    equals = sum(_surplus(group) == drift for group in _by_function(calls))
+    return "Another function in the history changed the count alike, and may be the one at fault." if equals > 1 else ""
+
+
+def _by_function(calls: Sequence[Call]) -> list[list[Call]]:
+    groups: dict[object, list[Call]] = defaultdict(list)
+    for call in calls:
+        groups[call.function or call.python[:1]].append(call)
+    return list(groups.values())
 
 
 def _surplus(calls: Sequence[Call]) -> int:

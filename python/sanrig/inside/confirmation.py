@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from os.path import basename
 
-from .blame import culprits, story
+from .blame import culprits, doubt, story
 from .counts import Counts, every_object
 from .evidence import report_blocks
 from .growth import GROWTH_RUNS, find_growth
@@ -170,7 +170,8 @@ class Confirmation:
                 if made_by and is_maker:
                     self._lost_at_birth.add(origin(site))
                 elif not made_by or history.calls[0].stored <= 0:
-                    site = replace(site, taken_at=culprit.stack, python=culprit.python, note=history.note)
+                    note = f"{doubt(history.calls, 1)} {history.note}".strip()
+                    site = replace(site, taken_at=culprit.stack, python=culprit.python, note=note)
             each.site = site
 
 

@@ -14,6 +14,7 @@ from .heap import Heap, all_types
 from .ownership import is_own_binary, own_extensions
 
 SINGLETONS = (None, True, False, Ellipsis, NotImplemented)  # immortal from 3.12 on, and then not watched
+SMALL_INTS = range(-5, 257)  # the interpreter has one object for each
 NEARBY_LIMIT = 200
 ITEMS_LIMIT = 20  # of each container
 ATTRIBUTE_CACHE_SLOTS = 4096
@@ -100,7 +101,7 @@ class ProjectObjects:
 
     def gather(self) -> list[Any]:
         modules = list(self.extensions.values())
-        exported = [value for module in modules for value in vars(module).values() if not _is_plain(value)]
+        exported = [value for module in modules for name, value in vars(module).items() if not _is_shared(name, value)]
         types = [kind for kind in all_types() if self._is_own(kind)] if modules else []
         return [*modules, *exported, *types]
 
@@ -109,9 +110,13 @@ class ProjectObjects:
         return any(is_own_binary(self._heap.locate(slot)[0]) for slot in helper.slots_of(kind))
 
 
-def _is_plain(value: object) -> bool:
+def _is_shared(name: object, value: object) -> bool:
     """Others use these too, so their counts move all the time."""
-    return value is None or type(value) in (bool, int, str) or value is sys.modules["builtins"]
+    if type(value) is str:
+        return len(value) < 2 or (str(name).startswith("__") and name != "__version__")
+    if type(value) is int:
+        return value in SMALL_INTS
+    return value is None or type(value) is bool or value is sys.modules["builtins"]
 
 
 def fill_attribute_cache() -> None:
@@ -132,14 +137,25 @@ def constants_of(code: CodeType) -> Iterator[Any]:
             yield constant
 
 
+def _names_in(code: CodeType) -> Iterator[str]:
+    """Also those in its lambdas and comprehensions."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if type(constant) is CodeType:
+            yield from _names_in(constant)
+
+
 def nearby(function: object, arguments: Iterable[Any]) -> list[Any]:
-    """A test's arguments and constants, the globals that it names, and the first of what all those hold."""
-    roots = [*SINGLETONS, *arguments]
+    """A test's arguments and constants, the globals and attributes that it names, and the first of what those hold."""
+    roots, scopes = [*SINGLETONS, *arguments], []
     if type(function) is MethodType:
+        owners = function.__self__, *type(function.__self__).__mro__
+        scopes = [getattr(owner, "__dict__", {}) for owner in owners]
         function = function.__func__
     while type(function) is FunctionType and len(roots) < NEARBY_LIMIT:
-        code, names = function.__code__, function.__globals__
-        roots += [*constants_of(code), *(names[name] for name in code.co_names if name in names), function.__defaults__]
+        code, visible = function.__code__, [function.__globals__, *scopes]
+        named = (scope[name] for name in _names_in(code) for scope in visible if name in scope)
+        roots += [*constants_of(code), *named, function.__defaults__]
         function = vars(function).get("__wrapped__")
     found: dict[int, Any] = {}
     pending = deque(roots)

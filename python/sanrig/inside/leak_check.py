@@ -24,6 +24,7 @@ from .ownership import own_frames, tests_installed_packages
 SLOW_COLLECTION = 0.002  # seconds
 STACKS_IN_FIRST_RUN = (8, 300)  # for each line and size, and in all
 STACKS_WHEN_TRACING = (256, 20_000)
+_SINGLETON_IDS = set(map(id, SINGLETONS))
 
 Say = Callable[..., None]
 
@@ -57,6 +58,9 @@ class LeakCheck:
         __tracebackhide__ = True
         body()
 
+    def note_failure(self) -> None:
+        """The latest test failed. Its traceback moves counts, and that alone is no reason to repeat it."""
+
     def lend_tag(self) -> tuple[Callable[[], None], Callable[[], None]]:
         """Two functions to call later. What is allocated between them belongs to the test that is running now."""
         return lambda: None, lambda: None
@@ -72,7 +76,8 @@ class ActiveLeakCheck(LeakCheck):
         self.nearby_counts: Counts | None = None  # those of the latest test
         self.is_first_repeat = False
         self._mode, self._is_calling, self._has_refrozen = "run", False, False
-        self.drifting: dict[str, str] = {}  # by test: how, where other tests may drift in just that way
+        self._has_raised = False
+        self.drifting: dict[str, str] = {}  # by test: how, if only singletons drift
         self.over_releasing: set[str] = set()
         self._cushioned: list[Any] = []
         heap.on_import = self._on_import
@@ -94,7 +99,7 @@ class ActiveLeakCheck(LeakCheck):
 
     @contextmanager
     def watching(self, test: str, mode: str, traced: bool) -> Iterator[None]:
-        self._mode = mode
+        self._mode, self._has_raised = mode, False
         whole_process.name_test(test if mode == "run" else None)
         if mode == "trace" or not (self.heap.controls_free_lists or IS_FREE_THREADED):
             self.collect()
@@ -127,14 +132,25 @@ class ActiveLeakCheck(LeakCheck):
         try:
             counts.restart()
             self._call_sampling(body)
-            if counts.drift():
-                gc.collect(1)  # the test's garbage still holds what it used
-            # New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict.
-            if counts.drift() or counts.has_deaths:
-                is_comparable = code and not counts.has_deaths
-                self.drifting[self.tests[-1]] = f"{code} {counts.changes_and_holders()}" if is_comparable else ""
+        except BaseException:  # it may be a skip, or a failure that is expected
+            self._has_raised = True
+            raise
         finally:
             self._is_calling = False
+            self._judge_nearby(counts, code)
+
+    def _judge_nearby(self, counts: Counts, code: tuple[int, ...]) -> None:
+        """New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict."""
+        if counts.drift():
+            gc.collect(1)  # the test's garbage still holds what it used
+        drifted = counts.drift().keys()
+        if drifted or counts.has_deaths:
+            is_comparable = code and not counts.has_deaths and drifted <= _SINGLETON_IDS
+            self.drifting[self.tests[-1]] = f"{code} {counts.changes_and_holders()}" if is_comparable else ""
+
+    def note_failure(self) -> None:
+        if self._has_raised and self._mode == "run":
+            self.drifting.pop(self.tests[-1], None)
 
     def _call_sampling(self, body: Callable[[], object]) -> None:
         __tracebackhide__ = True

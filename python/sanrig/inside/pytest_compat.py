@@ -84,15 +84,15 @@ def in_child(config: pytest.Config) -> Iterator[None]:
 
 
 def forget(item: pytest.Item, thoroughly: bool) -> None:
-    """Drop what pytest keeps of a run for its own summary. It would look like growth."""
+    """Drop what pytest keeps of a run for its own summary. It would hide leaks, and look like growth."""
     item._report_sections.clear()
     if reporter := item.config.pluginmanager.get_plugin("terminalreporter"):
         reporter.stats.clear()
+    for name in ("last_type", "last_value", "last_traceback", "last_exc"):
+        vars(sys).pop(name, None)
+    if getattr(item, "_instance", None) is not None:  # each run gets a fresh instance of its class
+        vars(item).pop("_instance")
+        item._obj = None  # type: ignore[attr-defined]
     if thoroughly:
         item.user_properties.clear()
         del (item.config.hook.pytest_warning_recorded._call_history or [])[:]
-        for name in ("last_type", "last_value", "last_traceback", "last_exc"):
-            vars(sys).pop(name, None)
-        if getattr(item, "_instance", None) is not None:  # each run gets a fresh instance of its class
-            vars(item).pop("_instance")
-            item._obj = None  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .blame import Culprit, culprits, story
+from .blame import Culprit, culprits, doubt, story
 from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
 from .evidence import Stack, report_references
 from .heap import Birth, name_of
@@ -38,8 +38,9 @@ class References:
         for address, (change, surplus, freed) in drift.items():
             thing = self._helper.object_at(address)
             deallocator = self._deallocator(thing) if freed == abs(surplus) else None
-            if deallocator:
-                self._report(test, thing, Culprit("deallocator", (deallocator,), (), surplus))
+            suspects = [Culprit("deallocator", (deallocator,), (), surplus)] if deallocator else []
+            if suspects and self._is_unheld(thing, surplus, suspects, counts, run):
+                self._report(test, thing, suspects[0])
             else:
                 untraced.append((thing, change, surplus))
         if len(untraced) > OBJECT_LIMIT:
@@ -66,7 +67,7 @@ class References:
         for address, count in holders(self._helper, steady, serial).items():
             change = steady[address]
             surplus = change - (count - held[address])
-            if surplus * change > 0 or (surplus and address in busy):
+            if surplus:
                 found[address] = change, surplus, self._helper.freed_instances(address) - freed[address]
         return found
 
@@ -92,7 +93,13 @@ class References:
             if not found:
                 self._set_aside(test, f"The count of {describe(thing)} drifts", history)
             for culprit in self._forgetful_deallocator(thing, history, surplus) or found:
-                self._report(test, thing, culprit, story(history.calls), history.note)
+                self._report(
+                    test,
+                    thing,
+                    culprit,
+                    story(history.calls),
+                    f"{doubt(history.calls, surplus)} {history.note}".strip(),
+                )
 
     def _forgetful_deallocator(self, thing: Any, history: History, surplus: int) -> list[Culprit]:
         """If freed instances kept their type's reference, the lines that made them are innocent."""

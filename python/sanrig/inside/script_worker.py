@@ -58,9 +58,12 @@ class ScriptWorker(Runner):
                 self._error = f"It exited with {ending.code}."
         except Exception:
             self._error = traceback.format_exc()
+            return
+        _join_threads()
+        sys.modules["__main__"] = type(sys)("__main__")  # its objects die now, as part of the test
 
     def _execute(self) -> None:
-        """In a fresh __main__, which stays in place until the next run, as it would until the interpreter ends."""
+        """In a fresh __main__."""
         first, *rest = self._words
         self._compile()
         main = sys.modules["__main__"] = type(sys)("__main__")
@@ -74,8 +77,6 @@ class ScriptWorker(Runner):
             sys.argv[:] = [first, *rest[1:]] if first == "-c" else self._words
             vars(main).update({} if first == "-c" else {"__file__": os.path.abspath(first)})
             exec(self._code, vars(main))
-        _join_threads()
-        sys.modules["__main__"] = type(sys)("__main__")  # its objects die now, as part of the test
 
 
 def _join_threads() -> None:
@@ -96,6 +97,8 @@ def main() -> int:
         worker.say("collected", name)
         worker.say("ready", "")
         return 0
+    if config.read("host")["script"][0] == "-m":
+        worker.say("unchecked", "", "The reference counts of the module's globals and constants.")
     worker.leak_check.settle()
     worker.run_job([name], job)
     return 0

@@ -35,7 +35,7 @@ _real = lru_cache(maxsize=None)(Path.resolve)
 class Worker(Runner):
     def __init__(self, job_file: str | None) -> None:
         super().__init__()
-        self._job = read_job(job_file) if job_file else None
+        self.job = read_job(job_file) if job_file else None
         self._items: dict[str, pytest.Item] = {}
         self._reports: list[pytest.TestReport] = []
         self.has_failures = self.has_run_job = False
@@ -67,7 +67,7 @@ class Worker(Runner):
             return True
         is_guess = config.args_source.name in ("INVOCATION_DIR", "INCOVATION_DIR")  # as pytest 7 spells it
         if is_guess and collection_path.name in NOT_OWN_TESTS and "test" not in collection_path.parent.name:
-            if self._job is None and any(any(collection_path.rglob(name)) for name in config.getini("python_files")):
+            if self.job is None and any(any(collection_path.rglob(name)) for name in config.getini("python_files")):
                 self.say("unchecked", "", f"Tests under {collection_path.name}/ were left out; name it after --.")
             return True
         return None
@@ -82,7 +82,7 @@ class Worker(Runner):
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.has_failures |= report.failed
-        if self._job is None and not report.passed:
+        if self.job is None and not report.passed:
             self.say(f"collection-{report.outcome}", report.nodeid, _explain(report))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -103,8 +103,8 @@ class Worker(Runner):
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self._items = _by_unique_id(session.items)
         self.leak_check.settle()
-        if self._job is not None:
-            self._run_job(self._job)
+        if self.job is not None:
+            self._run_job(self.job)
             return True
         for name in self._items:
             self.say("collected", name)
@@ -145,7 +145,9 @@ class Worker(Runner):
         seconds = time.perf_counter() - started
         status, text = _outcome(self._reports)
         self._reports.clear()
-        self.has_failures |= status == "failed"
+        if status == "failed":
+            self.has_failures = True
+            self.leak_check.note_failure()
         pytest_compat.forget(item, thoroughly=mode != "run")
         return Outcome(status, seconds, text)
 
@@ -203,7 +205,7 @@ def main() -> int:
     if os.environ.get("SANRIG_ALLOCATIONS"):
         from .allocations import Refusals
 
-        plugins.append(Refusals())
+        plugins.append(Refusals(worker.job["tests"] if worker.job else ()))
     code = pytest.main(plugins=plugins)
     if worker.has_run_job:
         gc.unfreeze()  # frozen cycles would outlive the interpreter, with the device memory that they hold

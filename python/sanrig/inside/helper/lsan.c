@@ -38,14 +38,26 @@ static PyObject** untrack_tagged(size_t* bytes) {
   return untracked ? untracked : (PyObject**)PyErr_NoMemory();
 }
 
+// A weak reference must not keep a lost object reachable. A second call undoes the first.
+static void flip_weak_references(PyObject** objects) {
+#ifndef Py_GIL_DISABLED
+  for (; *objects; objects++) {
+    PyWeakReference* weak = (PyWeakReference*)*objects;
+    if (PyWeakref_Check(*objects)) weak->wr_object = (PyObject*)~(uintptr_t)weak->wr_object;
+  }
+#endif
+}
+
 // No Python code may run between untracking and tracking.
 int check_for_leaks(void) {
   size_t bytes;
   PyObject** untracked = untrack_tagged(&bytes);
   if (!untracked) return -1;
   for_frame_stacks(__lsan_register_root_region);
+  flip_weak_references(untracked);
   scrub();
   int found = __lsan_do_recoverable_leak_check();
+  flip_weak_references(untracked);
   for_frame_stacks(__lsan_unregister_root_region);
   for (PyObject** object = untracked; *object; object++) PyObject_GC_Track(*object);
   munmap(untracked, bytes);
