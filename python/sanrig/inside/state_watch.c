@@ -109,12 +109,18 @@ static int follow_output(void) {
   return is_at_group && pass_group();
 }
 
+static int (*next_fflush)(FILE*);
+
+// dlsym frees the message that dlerror() has returned, so the lookup is made before the program can hold one.
+__attribute__((constructor)) static void look_up_fflush(void) {
+  if (!next_fflush) next_fflush = (int (*)(FILE*))dlsym(RTLD_NEXT, "fflush");
+}
+
 int fflush(FILE* stream) {
-  static int (*real)(FILE*);
-  if (!real) real = (int (*)(FILE*))dlsym(RTLD_NEXT, "fflush");
+  look_up_fflush();  // another library's constructor may run before ours
   int error = errno, stops = record && stream == stdout && follow_output();
   errno = error;
-  int result = real(stream);
+  int result = next_fflush(stream);
   if (stops) syscall(SYS_exit_group, 0);
   return result;
 }

@@ -62,12 +62,18 @@ static void* aligned_new(size_t size, size_t alignment) { return memalign(alignm
     return (__real_##name ? __real_##name : fallback)(size, alignment);                           \
   }
 #else
-#define DEFINE(name, fallback)                        \
-  WEAK void* name(size_t size, size_t alignment) {    \
-    static void* (*next)(size_t, size_t);             \
-    if (!next) next = dlsym(RTLD_NEXT, #name);        \
-    refuse_if_impossible(size);                       \
-    return (next ? next : fallback)(size, alignment); \
+// dlsym frees the message that dlerror() has returned, so the lookup is made before the program can hold one.
+#define DEFINE(name, fallback)                                         \
+  static void* (*next_##name)(size_t, size_t);                         \
+  __attribute__((constructor(101))) static void look_up_##name(void) { \
+    if (!_ZSt17__throw_bad_allocv) return; /* no C++ library */        \
+    next_##name = dlsym(RTLD_NEXT, #name);                             \
+    if (!next_##name) dlerror();                                       \
+  }                                                                    \
+  WEAK void* name(size_t size, size_t alignment) {                     \
+    if (!next_##name) next_##name = dlsym(RTLD_NEXT, #name);           \
+    refuse_if_impossible(size);                                        \
+    return (next_##name ? next_##name : fallback)(size, alignment);    \
   }
 #endif
 #define EXPAND(name, fallback) DEFINE(name, fallback)

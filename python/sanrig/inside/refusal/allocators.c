@@ -8,11 +8,14 @@
 #define CALLER __builtin_return_address(0)
 
 // The function that the caller would have got without this library.
-#define NEXT(name)                                             \
-  ({                                                           \
-    static void* next;                                         \
-    (__typeof__(&name))(next ?: (next = find(#name, CALLER))); \
-  })
+#define NEXT(name) ((__typeof__(&name))(next_##name ?: (next_##name = find(#name, CALLER))))
+
+// dlsym frees the message that dlerror() has returned, so the lookup is made before the program can hold one.
+#define DECLARE_NEXT(name)                                        \
+  static void* next_##name;                                       \
+  __attribute__((constructor)) static void look_up_##name(void) { \
+    if (!next_##name) next_##name = find_at_start(#name);         \
+  }
 
 static THREAD_LOCAL bool is_finding;
 
@@ -27,8 +30,24 @@ static void* find(const char* name, void* caller) {
   return module ? dlsym(module, name) : NULL;
 }
 
+static void* find_at_start(const char* name) {
+  int error = errno;
+  void* function = find(name, NULL);
+  if (!function) dlerror();  // the program must not see this error
+  errno = error;
+  return function;
+}
+
+DECLARE_NEXT(posix_memalign)
+DECLARE_NEXT(strdup)
+DECLARE_NEXT(strndup)
+DECLARE_NEXT(vasprintf)
+DECLARE_NEXT(__cxa_begin_catch)
+DECLARE_NEXT(dlclose)
+
 // A request for no bytes may give NULL anyway, and realloc then frees.
 #define MAY_FAIL(name, size, parameters, ...)                      \
+  DECLARE_NEXT(name)                                               \
   EXPORT void* name parameters {                                   \
     if (is_finding) return NULL; /* an older dlsym calls calloc */ \
     if ((size) != 0 && refuses(#name, size, CALLER)) return NULL;  \
@@ -71,12 +90,14 @@ EXPORT int asprintf(char** text, const char* format, ...) {
 static void throw_bad_alloc(void* caller) { ((void (*)(void))find("_ZSt17__throw_bad_allocv", caller))(); }
 
 #define THROWING_NEW(name, shown, parameters, ...)           \
+  DECLARE_NEXT(name)                                         \
   EXPORT void* name parameters {                             \
     if (refuses(shown, size, NULL)) throw_bad_alloc(CALLER); \
     return allocated(NEXT(name)(__VA_ARGS__));               \
   }
 
 #define NOTHROW_NEW(name, shown, parameters, ...) \
+  DECLARE_NEXT(name)                              \
   EXPORT void* name parameters { return refuses(shown, size, NULL) ? NULL : allocated(NEXT(name)(__VA_ARGS__)); }
 
 THROWING_NEW(_Znwm, "new", (size_t size), size)
