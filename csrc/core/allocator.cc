@@ -30,7 +30,7 @@ bool heap_is_sanitized() {
     __has_feature(thread_sanitizer) || __has_feature(memory_sanitizer)
   return true;
 #else
-  // LSan alone and Valgrind need no instrumentation, so no macro tells of them.
+  // LSan alone and Valgrind need no instrumentation, so no macro reveals them.
   static const bool is_watched =
       platform::process_has_symbol("__lsan_do_leak_check") || platform::process_has_symbol("_vgnU_freeres");
   return is_watched;

@@ -11,7 +11,7 @@
 
 namespace tenon {
 
-// A plugin's device, and the only way to it. There is one for each plugin, and it is never destroyed.
+// All access to a plugin's device goes through this. There is one for each plugin, and it is never destroyed.
 //
 // Each thread that uses it gets a stream, which belongs to the device and not to a session. A stream is destroyed when
 // its thread ends or just before the runtime shuts down, whichever is first. After that shutdown no call reaches

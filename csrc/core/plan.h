@@ -16,7 +16,7 @@ struct Step {
   Node node;
   size_t index = 0;
   const cpu::Operator* cpu = nullptr;  // null for a custom operator
-  const Plugin* plugin = nullptr;      // if set, it has the first say
+  const Plugin* plugin = nullptr;      // if set, it is tried before the CPU
   const TenonOperator* plugin_operator = nullptr;
   std::vector<Slot> inputs = {};
   std::vector<Slot> outputs = {};

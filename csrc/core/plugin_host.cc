@@ -8,7 +8,7 @@
 namespace tenon {
 namespace {
 
-// Presents a Call through the C interface. An exception must not cross the plugin's frames, so it waits here.
+// Presents a Call through the C interface. An exception must not cross the plugin's frames, so it is stored here.
 class Bridge : public TenonCall {
  public:
   Bridge(Call& call, bool with_data) : TenonCall{}, call_(call) {

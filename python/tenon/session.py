@@ -20,8 +20,8 @@ class Session:
     """A model that is ready to run. Several threads may run it at once.
 
     `plugins` names providers and custom operators in order of preference: a bare name such as "cuda" for one that
-    ships with tenon, or a library's path. `arena` overrides the default, which is to pool memory unless a sanitizer
-    is watching.
+    ships with tenon, or a library's path. `arena` overrides the default, which is to pool memory except under a
+    sanitizer or Valgrind.
     """
 
     inputs: tuple[ValueInfo, ...]

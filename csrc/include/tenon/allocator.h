@@ -19,7 +19,7 @@ class TENON_API Allocator {
 };
 
 enum class ArenaMode {
-  automatic,  // on, unless a sanitizer watches the heap: an arena would hide leaks and overruns from it
+  automatic,  // on, except under a sanitizer or Valgrind, from which an arena would hide leaks and overruns
   on,
   off,
 };

@@ -99,7 +99,7 @@ static void add_symbols(const struct dl_phdr_info* module, const char* file, con
   }
 }
 
-// By its symbols where it has them, so that the framework's can be left out. Otherwise all of its data.
+// Adds a module's variables by symbol, so that the framework's can be left out. Without symbols, adds all its data.
 static void add_file(const struct dl_phdr_info* module, const char* file, const char* name) {
   const ElfW(Ehdr)* header = (const void*)file;
   const ElfW(Shdr)* sections = (const void*)(file + header->e_shoff), *table = NULL;
@@ -229,7 +229,7 @@ static void read_facts(uint64_t* now) {
 #endif
 }
 
-// By hand, because the sanitizer's memcpy and memcmp would object to the unused part of a vector.
+// Plain loops follow, because the sanitizer's memcpy and memcmp would report the unused part of a vector.
 typedef uint64_t __attribute__((aligned(1), may_alias)) Word;
 
 static void copy_bytes(volatile unsigned char* to, const unsigned char* from, size_t size) {

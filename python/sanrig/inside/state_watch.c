@@ -27,7 +27,7 @@ static char case_start[64], case_ends[128], groups[128];
 static char* record;  // the log, mapped, so that it is up to date even after a crash
 static pid_t watched;
 static int is_found, stop_before, checks_last_group, ended, is_saved, is_in_case, is_in_group;
-static Moment expected;  // the cases of a group rightly see its set-up
+static Moment expected;  // the snapshot to compare with; a group's set-up does not count as a change
 
 void state_watch_prepare(void) {
   const char* ignored = getenv("SANRIG_WATCH_IGNORE");
@@ -87,7 +87,7 @@ static void start_case(void) {
 }
 
 static int pass_group(void) {
-  if (!ended) {  // what the program and its global set-up have done, they do in any process
+  if (!ended) {  // start-up and global set-up run in every process, so they are part of the baseline
     state_save(kBeforeGroup);
     is_saved = 1;
   }

@@ -37,7 +37,7 @@ static int is_impossible(size_t size) {
 #define ALIGNED_NEW _ZnwjSt11align_val_t
 #define ALIGNED_NEW_ARRAY _ZnajSt11align_val_t
 
-// A 32-bit process that has merely used up its address space must say so, for its shard to be split.
+// No mmap probe here: a 32-bit process that has used up its address space must report that, so that its shard is split.
 static int is_impossible(size_t size) { return size >= 0x7f000000; }
 #endif
 
@@ -49,7 +49,7 @@ static void refuse_if_impossible(size_t size) {
   }
 }
 
-// Where the linker has left the C++ library out, because nothing else needed it.
+// Fallbacks for when the linker has left the C++ library out, because nothing else needed it.
 static void* plain_new(size_t size, size_t unused) { return malloc(size); }
 static void* aligned_new(size_t size, size_t alignment) { return memalign(alignment, size); }
 

@@ -1,7 +1,7 @@
 // Linked into every program of a sanitizer build, so that no process can end without being accounted for.
 //
 // Under sanrig, it sends reports to the test's logs whatever the environment says, makes the leak check on every way
-// out, and records that it did. `sanitizer/processes.py` reads the records. Run by hand, the program is as without it.
+// out, and records that it did. `sanitizer/processes.py` reads the records. Outside sanrig, it does nothing.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -67,7 +67,8 @@ static void record_start(void) {
   record("started", details, (size_t)size);
 }
 
-// LSan asks this at the start of each check. Its own check at exit would replace the test's exit code.
+// LSan calls this at the start of each check. Only its own check at exit is turned off, because that one would replace
+// the test's exit code.
 __attribute__((visibility("default"))) int __lsan_is_turned_off(void) {
   was_asked = 1;
   return is_exiting && !is_checking;
@@ -97,8 +98,8 @@ __attribute__((destructor)) static void check_last(void) {
 
 static void check_at_quick_exit(void) { check_for_leaks(NULL); }
 
-// A forked child that gives up, as after a failed exec, has lost nothing. A fork server's child, which leads
-// its session, is a test like any other. A child of vfork must not run the check.
+// A forked child that exits with an error, as after a failed exec, is not checked for leaks. A fork server's child,
+// recognized as a session leader, is a test and always is. A child of vfork must not run the check.
 WEAK void _exit(int status) {
   if (getpid() == started || (getpid() == forked && (status == 0 || getsid(0) == forked))) check_for_leaks(NULL);
   if (__interceptor__exit && !__lsan_do_recoverable_leak_check) __interceptor__exit(status);  // TSan's exit code
@@ -109,7 +110,8 @@ WEAK void _Exit(int status) { _exit(status); }
 
 static void before_fork(void) { was_single_threaded = &__libc_single_threaded && __libc_single_threaded; }
 
-// A child that never returns may overwrite the only pointer to a block that its parent goes on to free.
+// Keeps a copy of the stack as an LSan root. A child that never returns may overwrite the only pointer to a block that
+// its parent goes on to free.
 static void after_fork(void) {
   if (!was_single_threaded || !&__libc_stack_end) return;
   __builtin_unwind_init();  // puts the caller's registers on the stack
@@ -119,13 +121,13 @@ static void after_fork(void) {
   if (size > kStackLimit) return;
   void** copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED) return;
-  __asm__("" : "+r"(word));  // the compiler must not take it for one variable
+  __asm__("" : "+r"(word));  // hides from the compiler that the loop reads past `here`
   for (size_t i = 0; i < size / sizeof(void*); i++) copy[i] = word[i];
   __lsan_register_root_region(copy, size);
   forked = getpid();
 }
 
-// For gcc's UBSan, which reads its options at its first report, and would go back to stderr.
+// gcc's UBSan reads its options at its first report. Without a log_path it would send all reports back to stderr.
 WEAK __attribute__((visibility("default"))) const char* __ubsan_default_options(void) {
   static char options[PATH_MAX + 64];
   if (logs[0]) snprintf(options, sizeof options, "print_stacktrace=1:log_path=%s/sanitizer-late", log_folder());

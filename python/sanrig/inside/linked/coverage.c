@@ -99,7 +99,8 @@ static void on_fatal_signal(int number) {
   raise(number);
 }
 
-// After last_words.c, whose handlers then come next. A sanitizer's handler needs the original signal, and calls back.
+// Runs after last_words.c's constructor, so these handlers chain to its handlers. A sanitizer's handler (SA_SIGINFO)
+// stays in place, because it needs the original signal; it dumps through the death callback.
 __attribute__((constructor(103))) static void watch_for_the_end(void) {
   static const int kFatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
   struct sigaction ours = {.sa_handler = on_fatal_signal, .sa_flags = SA_NODEFER | SA_ONSTACK};

@@ -1,4 +1,4 @@
-// Under MSan at -O0 a frame is several times its usual size, and a recursion that has an end must still reach it.
+// Under MSan at -O0 a frame is several times its usual size, so a finite recursion could overflow the stack.
 // The kernel grows the main thread's stack up to the current limit, and leaves 128 MiB free for that.
 #include <sys/resource.h>
 

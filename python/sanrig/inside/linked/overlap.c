@@ -1,8 +1,8 @@
 // Linked into extensions under TSan, with --wrap=PyEval_RestoreThread.
 //
-// TSan sees the GIL as a lock. A thread that takes it back before another has got it orders their work, and hides
-// their race, which is what mostly happens after a short stretch without the GIL. So now and then a thread waits
-// here, until another has done its stretch too.
+// TSan sees the GIL as a lock. If a thread retakes the GIL before another thread has acquired it, TSan considers their
+// work ordered and misses their race. That is the usual outcome when the GIL is released only briefly. So a thread
+// sometimes waits here, before it retakes the GIL, until another thread has also run without it.
 #include <errno.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -10,7 +10,7 @@
 
 enum { kFirstWaits = 4, kSteps = 100, kStepNanoseconds = 200000, kPauseMilliseconds = 200 };
 
-// How PyThreadState has started since Python 3.4.
+// The first fields of PyThreadState, unchanged since Python 3.4.
 typedef struct {
   void* volatile previous, * volatile next;
 } ThreadState;
@@ -25,7 +25,7 @@ static long milliseconds(void) {
   return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-// By system call, which TSan does not take for synchronization.
+// Sleeps with a raw system call, which TSan does not treat as synchronization.
 static void await_another(unsigned own) {
   struct timespec step = {0, kStepNanoseconds};
   for (int i = 0; i < kSteps && __atomic_load_n(&arrivals, __ATOMIC_RELAXED) == own; i++) {

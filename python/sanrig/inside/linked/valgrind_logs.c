@@ -1,5 +1,4 @@
-// After an exec, Valgrind opens the logs of the same pid again, and empties them. So each process renames its own
-// first.
+// After an exec, Valgrind reopens and truncates the logs of the same pid. So each process renames its logs first.
 #define _GNU_SOURCE
 #include <errno.h>
 #include <limits.h>

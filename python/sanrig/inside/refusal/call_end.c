@@ -1,7 +1,7 @@
 // Notices when the test's call into the project ends, by a return or an exception, and checks for leaks just then.
 //
-// A moment later would be too late: tests take success for granted, and lose what they hold when it does not come.
-// A breakpoint marks the return. A changed return address would spoil exceptions and ASan's stacks.
+// A later check would blame the project for the test's own leaks: tests assume success, and do not clean up otherwise.
+// A breakpoint marks the return. Changing the return address would break exceptions and ASan's stacks.
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -49,7 +49,7 @@ static __attribute__((noinline)) void wipe_below(void) {
   wipe(words);
 }
 
-// So do the registers that a call need not keep. Doing this twice restores them.
+// Caller-saved registers may also hold the address of a lost block. A second call restores them.
 static void scramble_registers(mcontext_t* state) {
   static const int kScratch[] = {REG_RCX, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10, REG_R11};
   for (size_t i = 0; i < sizeof kScratch / sizeof *kScratch; i++) state->gregs[kScratch[i]] ^= -1;
@@ -76,7 +76,8 @@ static bool watch(uintptr_t address, uintptr_t stack_pointer) {
   return true;
 }
 
-// The first trap runs on ASan's signal stack, so it can wipe the thread's own. LSan needs the second one, on that.
+// The breakpoint fires twice. The first trap runs on ASan's signal stack, so it can wipe the thread's dead frames.
+// The second runs on the thread's stack, as LSan's check requires.
 static void on_return(mcontext_t* state) {
   uintptr_t* stack = (uintptr_t*)state->gregs[REG_RSP];
   if (!is_wiped) {

@@ -1,4 +1,4 @@
-// An exception that nothing catches runs no destructors, so the code that cleans up after it would go untried.
+// Wraps main in a catch and rethrow. An uncaught exception runs no destructors, so cleanup code would go untested.
 #include <dlfcn.h>
 
 // A C program has no C++ library, and never gets as far as needing one.

@@ -1,7 +1,7 @@
 // Keeps a forked trial from changing anything that the waiting test can see.
 //
 // It may compute, and read files at offsets of its own. Any other system call ends it before the call is made. If that
-// came too early, sanrig tries the site again in a process that has no twin.
+// came too early, sanrig tries the site again in a new process, without a fork.
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -25,7 +25,7 @@
 
 enum { kMostShared = 200, kFilterLimit = 2048, kMemoryDevices = 1, kFaccessat2 = 439 };
 
-// With what LSan needs to stop the process and look at it.
+// Includes the calls that LSan needs to stop and scan the process.
 // clang-format off
 static const int kHarmless[] = {
     SYS_brk, SYS_munmap, SYS_mprotect, SYS_mremap, SYS_madvise, SYS_mincore, SYS_futex, SYS_sched_yield,
@@ -125,7 +125,8 @@ static void allow_if(int call, int argument, uint32_t mask, uint32_t value) {
   add(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
 }
 
-// A shared descriptor only seems to close. Otherwise a new file could get its number, and would count as shared.
+// Closing a shared descriptor succeeds but does nothing.
+// Otherwise a new file could reuse its number and count as shared.
 static void allow_close(void) {
   add(BPF_JMP | BPF_JEQ, SYS_close, 1, 0);
   add(BPF_JMP | BPF_JA, 2 * shared_count + 2, 0, 0);

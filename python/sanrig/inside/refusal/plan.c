@@ -1,4 +1,5 @@
-// The plan and the logs. Files are used by system call: this runs inside malloc, and a project may have its own open.
+// Reads the plan and writes the logs.
+// It uses raw system calls, because it runs inside malloc and a project may define its own open.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>

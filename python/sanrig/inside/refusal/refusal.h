@@ -16,7 +16,7 @@ typedef uint64_t Place;
 
 typedef struct {
   int count;
-  uintptr_t entry;            // the outermost function of the project's, or 0 if the stack was cut short
+  uintptr_t entry;            // the project's outermost function, or 0 if the stack was cut short
   Place places[kMostFrames];  // innermost first
   uintptr_t addresses[kMostFrames], stack_pointers[kMostFrames];
 } Stack;
@@ -27,7 +27,7 @@ typedef struct {
   uint64_t key;
   Place caller;  // where the test goes on once its call has returned
   int number, caller_depth;
-  int is_inlined;  // the caller may hold more of the project's code, so its own return counts too
+  int is_inlined;  // project code may be inlined into the caller, so the caller's return is checked too
 } Site;
 
 typedef struct {
@@ -42,7 +42,7 @@ void read_plan(void);
 bool is_project_file(const char* path);
 const Site* planned_site(uint64_t key);
 int open_log(const char* name, int flags);
-void write_record(int log, const Place* places, int count, const char* format, ...);  // -1 is the process's log
+void write_record(int log, const Place* places, int count, const char* format, ...);  // log -1: the shared log
 void* map_unscanned(size_t bytes);
 
 // stacks.c
@@ -61,7 +61,6 @@ void write_recent_blocks(int log);
 
 // trial.c
 extern int trial_log;
-extern bool is_forked_trial;
 void remember_crash_handlers(void);
 bool start_trial(const Site* site, const char* function, size_t size, const Stack* stack);  // true: refuse it
 void shorten_trial(void);

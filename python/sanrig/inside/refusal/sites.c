@@ -55,7 +55,7 @@ void* allocated(void* block) {
 
 void forget_blocks(void) { block_count = 0; }
 
-// A leak check of Python's heap takes a second, and as a rule the call has freed all that it allocated.
+// A leak check of Python's heap takes a second, and usually the call has freed all that it allocated.
 bool may_have_leaked(void) {
   if (!plan.is_pytest) return true;
   for (const Block* block = blocks; block < blocks + kRecentBlocks && block < blocks + block_count; block++) {
@@ -88,7 +88,7 @@ static bool decide(const char* function, size_t size) {
   return is_refused;
 }
 
-// With a direct caller, that must be the project's code. Without one, Python or the C++ library may stand between.
+// If `direct_caller` is given, it must be project code. With NULL, the call may come through Python or the C++ library.
 bool refuses(const char* function, size_t size, void* direct_caller) {
   if (!is_armed || is_deciding || (trial_log >= 0 && !plan.is_pytest)) return false;
   int error = errno;

@@ -1,4 +1,5 @@
-// Call stacks, as places in modules. It takes no lock: a thread may allocate while it holds the loader's.
+// Call stacks, as places in modules.
+// The module table has no lock, which could deadlock with a thread that allocates while it holds the loader's lock.
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -11,7 +12,7 @@
 
 enum {
   kMostModules = 1 << 20,  // each dlclose uses up a set of entries
-  kKeyFrames = 12,         // of the project's; some are the C++ library's templates, and some the test's
+  kKeyFrames = 12,         // project frames in a key; C++ library templates and test code count among them
   kNearFrames = 12,        // how deep in Python or another library an allocation may be
 };
 
@@ -113,7 +114,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* data
   return is_python_code || is_too_far || is_enough ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
-// Not by frame pointers, which Python and the C++ library do not keep.
+// Uses the unwind tables, because Python and the C++ library keep no frame pointers.
 static uint64_t walk_stack(Stack* stack, int wanted) {
   Walk walk = {.stack = stack, .wanted = wanted};
   stack->count = 0;

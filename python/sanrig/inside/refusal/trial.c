@@ -1,4 +1,4 @@
-// A trial refuses one allocation. As a rule it is a forked copy of the test, which waits and then goes on unharmed.
+// A trial refuses one allocation. It usually runs in a fork, while the test waits and then continues unaffected.
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -21,9 +21,9 @@ static const int kCrashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 static struct sigaction crash_handlers[sizeof kCrashes / sizeof *kCrashes];
 
 int trial_log = -1;
-bool is_forked_trial;
+static bool is_forked_trial;
 
-// ASan's. Test frameworks and Python put their own in, which would swallow the report.
+// Saves ASan's handlers. Test frameworks and Python install their own, which would swallow the report.
 void remember_crash_handlers(void) {
   for (size_t i = 0; i < sizeof kCrashes / sizeof *kCrashes; i++) sigaction(kCrashes[i], NULL, &crash_handlers[i]);
 }
@@ -46,7 +46,7 @@ static void kill_after(clockid_t clock, long seconds, long nanoseconds) {
   if (!syscall(SYS_timer_create, clock, &event, &timer)) syscall(SYS_timer_settime, timer, 0, &limit, NULL);
 }
 
-// What the refusal left behind shows soon or never. The rest of a long test is not worth running for every site.
+// Damage from a refusal usually shows soon after the call, so a fork does not run the rest of a long test.
 void shorten_trial(void) {
   if (is_forked_trial) kill_after(CLOCK_PROCESS_CPUTIME_ID, 0, kNanosecondsAfterCall);
 }
@@ -57,7 +57,7 @@ static bool is_out_of_time(void) {
   return plan.deadline && now.tv_sec * 1000 + now.tv_nsec / 1000000 >= plan.deadline;
 }
 
-// Of a test's processes, the first that makes the site's log tries it.
+// Several processes of a test may reach the site. The one that creates its log runs the trial; the others get -1.
 static int claim(const Site* site) {
   char name[32];
   snprintf(name, sizeof name, "%d.trial", site->number);
