@@ -37,7 +37,7 @@ static int is_impossible(size_t size) {
 #define ALIGNED_NEW _ZnwjSt11align_val_t
 #define ALIGNED_NEW_ARRAY _ZnajSt11align_val_t
 
-// A 32-bit process that has merely used up its address space must say so, for its shard to be split.
+// No mmap probe here: a 32-bit process that has used up its address space must report that, so that its shard is split.
 static int is_impossible(size_t size) { return size >= 0x7f000000; }
 #endif
 
@@ -49,7 +49,7 @@ static void refuse_if_impossible(size_t size) {
   }
 }
 
-// Where the linker has left the C++ library out, because nothing else needed it.
+// Fallbacks for when the linker has left the C++ library out, because nothing else needed it.
 static void* plain_new(size_t size, size_t unused) { return malloc(size); }
 static void* aligned_new(size_t size, size_t alignment) { return memalign(alignment, size); }
 
@@ -62,12 +62,18 @@ static void* aligned_new(size_t size, size_t alignment) { return memalign(alignm
     return (__real_##name ? __real_##name : fallback)(size, alignment);                           \
   }
 #else
-#define DEFINE(name, fallback)                        \
-  WEAK void* name(size_t size, size_t alignment) {    \
-    static void* (*next)(size_t, size_t);             \
-    if (!next) next = dlsym(RTLD_NEXT, #name);        \
-    refuse_if_impossible(size);                       \
-    return (next ? next : fallback)(size, alignment); \
+// dlsym frees the message that dlerror() has returned, so the lookup is made before the program can hold one.
+#define DEFINE(name, fallback)                                         \
+  static void* (*next_##name)(size_t, size_t);                         \
+  __attribute__((constructor(101))) static void look_up_##name(void) { \
+    if (!_ZSt17__throw_bad_allocv) return; /* no C++ library */        \
+    next_##name = dlsym(RTLD_NEXT, #name);                             \
+    if (!next_##name) dlerror();                                       \
+  }                                                                    \
+  WEAK void* name(size_t size, size_t alignment) {                     \
+    if (!next_##name) next_##name = dlsym(RTLD_NEXT, #name);           \
+    refuse_if_impossible(size);                                        \
+    return (next_##name ? next_##name : fallback)(size, alignment);    \
   }
 #endif
 #define EXPAND(name, fallback) DEFINE(name, fallback)
