@@ -128,8 +128,6 @@ def test_clang_finds_the_same(project):
 @pytest.mark.slow
 def test_a_python_extension(project):
     run = project.copy("error_paths_python").test("--fail-allocations").expect(3)
-    assert run.blamed == {
-        (kind, name, f"tests/test_pairs.py::test_{name}")
-        for kind, name in [("SEGV", "unchecked"), ("leak", "loses_object"), ("leak", "loses_buffer")]
-    }
+    bugs = [("SEGV", "unchecked"), ("leak", "loses_object"), ("leak", "loses_buffer"), ("leak", "loses_early")]
+    assert run.blamed == {(kind, name, f"tests/test_pairs.py::test_{name}") for kind, name in bugs}
     assert project.shell(run.findings[0]["reproduce"]) == 3

@@ -99,7 +99,7 @@ def test_an_extension_in_a_python_that_ends_at_once(project):
             pairs.careful("a")
     """
     run = project.copy("error_paths_python").write({"tests/test_pairs.py": tests}).test("--coverage").expect(0)
-    assert never_ran(run.report) == ([], {"loses_object", "loses_buffer", "maybe_twice"})
+    assert never_ran(run.report) == ([], {"loses_object", "loses_buffer", "loses_early", "maybe_twice"})
 
 
 LINES = st.sets(st.integers(1, 30), min_size=1)

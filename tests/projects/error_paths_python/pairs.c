@@ -35,6 +35,19 @@ static PyObject* loses_buffer(PyObject* module, PyObject* text) {
   return copy;
 }
 
+static PyObject* loses_early(PyObject* module, PyObject* text) {
+  char* buffer = calloc(1, 64);
+  if (!buffer) return PyErr_NoMemory();
+  for (int i = 0; i < 3000; i++) {
+    void* volatile scratch = malloc(8);
+    free(scratch);
+  }
+  PyObject* copy = PyBytes_FromStringAndSize(buffer, 64);
+  if (!copy) return NULL;
+  free(buffer);
+  return copy;
+}
+
 static PyObject* maybe_twice(PyObject* module, PyObject* is_twice) {
   PyObject* text = PyBytes_FromStringAndSize(NULL, 64);
   if (!text || is_twice != Py_True) return text;
@@ -47,8 +60,13 @@ static PyObject* maybe_twice(PyObject* module, PyObject* is_twice) {
 }
 
 static PyMethodDef methods[] = {
-    {"maybe_twice", maybe_twice, METH_O},   {"careful", careful, METH_O},           {"unchecked", unchecked, METH_O},
-    {"loses_object", loses_object, METH_O}, {"loses_buffer", loses_buffer, METH_O}, {NULL},
+    {"maybe_twice", maybe_twice, METH_O},
+    {"careful", careful, METH_O},
+    {"unchecked", unchecked, METH_O},
+    {"loses_object", loses_object, METH_O},
+    {"loses_buffer", loses_buffer, METH_O},
+    {"loses_early", loses_early, METH_O},
+    {NULL},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "pairs", NULL, -1, methods};

@@ -7,7 +7,7 @@
 
 #include "refusal.h"
 
-enum { kKeySlots = 1 << 18, kMostKeys = kKeySlots / 2, kRecentBlocks = 256, kBlockFrames = 24 };
+enum { kKeySlots = 1 << 18, kMostKeys = kKeySlots / 2, kRecentBlocks = 1024, kBlockFrames = 24 };
 
 // ASan's own stacks break off in Python's frames, so under pytest the latest blocks are noted here.
 typedef struct {
@@ -23,6 +23,7 @@ bool is_armed;
 static uint64_t* keys;
 static size_t key_count, block_count;
 static Block* blocks;
+static bool is_ring_full;
 static uintptr_t refused_entry;  // 0 if a block from any call may be lost
 static THREAD_LOCAL bool is_deciding;
 static THREAD_LOCAL Block* pending_block;
@@ -38,8 +39,20 @@ static bool is_new(uint64_t key) {
   return true;
 }
 
+static bool is_alive(const Block* block) { return block->address && __sanitizer_get_ownership((void*)block->address); }
+
+// The next slot of the ring whose block has been freed. Once all are alive, the oldest gives way.
+static Block* next_slot(void) {
+  for (int passed = 0;; passed++) {
+    size_t number = __atomic_fetch_add(&block_count, 1, __ATOMIC_RELAXED);
+    Block* block = &blocks[number % kRecentBlocks];
+    is_ring_full |= passed == kRecentBlocks;
+    if (number < kRecentBlocks || is_ring_full || !is_alive(block)) return block;
+  }
+}
+
 static void note_block(const Stack* stack) {
-  Block* block = &blocks[__atomic_fetch_add(&block_count, 1, __ATOMIC_RELAXED) % kRecentBlocks];
+  Block* block = next_slot();
   block->address = 0;
   block->entry = stack->entry;
   block->count = stack->count < kBlockFrames ? stack->count : kBlockFrames;
@@ -53,14 +66,17 @@ void* allocated(void* block) {
   return block;
 }
 
-void forget_blocks(void) { block_count = 0; }
+void forget_blocks(void) {
+  block_count = 0;
+  is_ring_full = false;
+}
 
 // A leak check of Python's heap takes a second, and usually the call has freed all that it allocated.
 bool may_have_leaked(void) {
   if (!plan.is_pytest) return true;
   for (const Block* block = blocks; block < blocks + kRecentBlocks && block < blocks + block_count; block++) {
     bool is_of_call = !refused_entry || !block->entry || block->entry == refused_entry;
-    if (is_of_call && __sanitizer_get_ownership((void*)block->address)) return true;
+    if (is_of_call && is_alive(block)) return true;
   }
   return false;
 }
@@ -68,7 +84,7 @@ bool may_have_leaked(void) {
 void write_recent_blocks(int log) {
   for (size_t i = block_count > kRecentBlocks ? block_count - kRecentBlocks : 0; i < block_count; i++) {
     const Block* block = &blocks[i % kRecentBlocks];
-    if (block->address) write_record(log, block->places, block->count, "block %" PRIxPTR, block->address);
+    if (is_alive(block)) write_record(log, block->places, block->count, "block %" PRIxPTR, block->address);
   }
 }
 

@@ -31,7 +31,7 @@ def test_before_a_skip():
 
 def test_among_stores():
     counts.release(ITEM)
-    STORE.extend([ITEM, ITEM])
+    STORE.append((ITEM, ITEM))
 
 
 def test_weakly_held():
