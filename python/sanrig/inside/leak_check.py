@@ -129,15 +129,12 @@ class ActiveLeakCheck(LeakCheck):
             return
         counts = self.nearby_counts = Counts(self.heap, self._prepared(find_nearby()))
         self._is_calling = True
+        counts.restart()
         try:
-            counts.restart()
             self._call_sampling(body)
-        except BaseException:  # it may be a skip, or a failure that is expected
-            self._has_raised = True
-            raise
-        finally:
-            self._is_calling = False
-            self._judge_nearby(counts, code)
+        finally:  # also after a skip, or a failure that is expected
+            self._judge_nearby(counts, code)  # first, because setting a flag moves the counts of True and False
+            self._is_calling, self._has_raised = False, sys.exc_info()[0] is not None
 
     def _judge_nearby(self, counts: Counts, code: tuple[int, ...]) -> None:
         """New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict."""
