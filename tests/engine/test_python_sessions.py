@@ -41,6 +41,19 @@ FILES = {
     """,
     "hooks/conftest.py": "OPEN = []\ndef pytest_sessionfinish(session):\n    if OPEN: session.exitstatus = 1",
     "hooks/test_handles.py": "import ext, conftest\ndef test_opens(): conftest.OPEN.append(1)\ndef test_other(): pass",
+    "plain/test_plain.py": """
+        import ext, pytest
+        def test_empty(): pass
+        def test_raises():
+            with pytest.raises(TypeError): ext.keep(1)
+        @pytest.mark.parametrize("flag", [True, None])
+        def test_compares(flag): assert [flag] == [flag]
+    """,
+    "fickle/test_ids.py": """
+        import ext, os, pytest
+        @pytest.mark.parametrize("number", [os.getpid() * 10 + n for n in range(5)])
+        def test_named_after_its_process(number): pass
+    """,
     "checker/test_dies.py": """
         import ext, gc, os
         def test_spoils_the_check(): gc.collect = lambda: os._exit(0)
@@ -86,3 +99,16 @@ def test_an_interrupted_suspect_has_not_passed(package, tmp_path):
     wait_until((tmp_path / "repeating").exists, 300)
     process.send_signal(signal.SIGTERM)
     assert "passed" not in package.finish(process).expect(130).statuses.values()
+
+
+def test_tests_that_are_not_collected_again_are_named_without_a_process_for_each(package):
+    run = package.test("-j", "1", "-v", "--", "fickle").expect(4)
+    assert list(run.statuses.values()) == ["not-run"] * 5
+    assert all("did not collect it" in test["note"] for test in run.report["tests"])
+    assert "their process ended before them" not in run.output
+
+
+def test_tests_that_keep_nothing_are_not_repeated(package):
+    run = package.test("--", "plain").expect(0)
+    assert len(run.statuses) == 4
+    assert "they may have leaked" not in {shard["reason"] for shard in run.report["shards"]}

@@ -29,6 +29,7 @@ NOT_OWN_TESTS = {
     *("vendored", "_vendor", "_vendored", "vendors", "externals", "submodules", "3rd_party", "3rd-party"),
     *("bench", "benches", "benchmark", "benchmarks", "doc", "docs", "examples", "pybind11", "nanobind"),
 }
+NOT_COLLECTED = "pytest listed it, but did not collect it in the process that was to run it"
 _real = lru_cache(maxsize=None)(Path.resolve)
 
 
@@ -122,7 +123,12 @@ class Worker(Runner):
 
     def _run_job(self, job: dict[str, Any]) -> None:
         self.has_run_job = True
-        self.run_job([name for name in job["tests"] if name in self._items], job)
+        names = [name for name in job["tests"] if name in self._items]
+        if not names and job["mode"] == "run":  # otherwise sanrig would start a process for each
+            for name in job["tests"]:
+                self.say("started", name)
+                self.say("finished", name, "not-run", 0.0, NOT_COLLECTED)
+        self.run_job(names, job)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
