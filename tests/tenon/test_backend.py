@@ -37,9 +37,10 @@ def test_backend_says_what_it_supports():
     assert not backend.is_compatible(one_node("Det", noise(2, 2))[0])
 
 
-# The large ones are too slow under a sanitizer, which is just when the arena is off.
-@pytest.mark.parametrize("name", SMALL + LARGE if tenon.arena_by_default() else SMALL)
+@pytest.mark.parametrize("name", SMALL + LARGE)
 def test_light_model(name):
+    if name in LARGE and not tenon.arena_by_default():  # the arena is off exactly when a checker watches
+        pytest.skip("too slow under a checker")
     session = tenon.Session(LIGHT_MODELS / f"light_{name}.onnx")
     (image,) = session.inputs
     size = np.prod(image.shape)
