@@ -100,6 +100,7 @@ def test_a_circle_of_dependencies_is_named(project):
     assert "wait for each other" in zoo(project, "fine", "fail", after=after).test().expect(4).output
 
 
+@pytest.mark.slow
 def test_tests_that_clash_side_by_side_pass_as_under_plain_ctest(project):
     clash = 'sh -c "mkdir held && sleep 2 && rmdir held"'
     zoo(project, "fail", "fail_once a", "fine", after=f"add_test(one {clash})\nadd_test(two {clash})")

@@ -132,6 +132,7 @@ def test_a_container_overflow_names_the_setting(project):
     assert "detect_container_overflow=0" in project.test().expect(3).output
 
 
+@pytest.mark.slow
 def test_doctor_shows_what_each_sanitizer_finds(project):
     output = project.sanrig("doctor").expect(0).output
     assert all(kind in output for kind in ("heap-buffer-overflow, leak", "signed-integer-overflow", "data-race"))

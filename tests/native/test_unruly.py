@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from support.zoo import are_gone, zoo
 
 PEAK = """
@@ -24,6 +26,7 @@ def test_a_daemon_that_holds_the_pipe_neither_blocks_nor_survives(project, tmp_p
     assert are_gone(tmp_path / "pids")
 
 
+@pytest.mark.slow
 def test_a_gigabyte_of_garbage_stays_out_of_memory_and_off_the_disk(project):
     zoo(project, "flood 1100").sanrig("build").expect(0)
     run = project.test(prefix=(sys.executable, "-c", PEAK)).expect(1)

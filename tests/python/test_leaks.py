@@ -161,6 +161,7 @@ def test_a_free_threaded_python_gets_errors_and_native_leaks(planted, options, e
     assert "free-threaded" in run.unchecked
 
 
+@pytest.mark.slow
 def test_one_leak_from_200_tests_is_one_finding(planted):
     (finding,) = planted.test("--", "tests/test_many.py").expect(3).findings
     assert len(finding["tests"]) == 200
@@ -189,7 +190,7 @@ def test_leaks_can_be_turned_off_or_suppressed(planted, tmp_path):
     planted.test("--suppressions", tmp_path / "rules", "-k", r"lost\[list\]").expect(0)
 
 
-@pytest.mark.parametrize("isolate", ["shard", "test"])
+@pytest.mark.parametrize("isolate", ["shard", pytest.param("test", marks=pytest.mark.slow)])
 def test_errors_children_and_exits(planted, isolate):
     run = planted.test("--isolate", isolate, "--", "tests/test_errors.py").expect(3)
     name = "tests/test_errors.py::test_{}".format
@@ -213,6 +214,7 @@ def test_children_work_under_tsan(planted):
     planted.test("-p", "tsan", "-k", "other_programs|child_python").expect(0)
 
 
+@pytest.mark.slow
 def test_xdist_and_coverage_are_welcome(planted):
     run = planted.test("-k", r"tidy|lost\[dict", "--", "-n", "2", "--cov=tests").expect(3)
     assert sorted(run.statuses.values()) == ["finding", "passed"]

@@ -73,6 +73,7 @@ def test_setuptools_with_stripping_lto_and_a_stale_build(project):
     assert {path for path in project.path.rglob("*") if ".sanrig" not in path.parts} == before
 
 
+@pytest.mark.slow
 def test_meson_with_stripping_and_lto(project):
     assert project.write(SOURCES | MESON).test().expect(3).blamed == LEAK
 
@@ -126,6 +127,19 @@ def test_a_stray_conftest_that_fails_is_named(package):
     for name in ("testing/conftest.py", "pkg/test_own.py"):
         (package.path / name).unlink()
     assert "testing/conftest.py, which fails to load" in run.expect(0).unchecked
+
+
+@pytest.mark.slow
+def test_the_installed_tests_run_when_the_sources_give_none(project):
+    files = {
+        "fast.c": MODULE,
+        "pkg/__init__.py": "",
+        "pkg/test_own.py": SOURCES["tests/test_it.py"],
+        "pytest.ini": "[pytest]\nnorecursedirs = pkg",
+    }
+    run = project.write(files | SETUPTOOLS).test().expect(3)
+    assert run.statuses == {"pkg/test_own.py::test_loses": "finding", "pkg/test_own.py::test_fine": "passed"}
+    assert "Tests in the sources that the wheel leaves out" in run.unchecked
 
 
 def test_a_crash_at_import_is_a_finding(package):

@@ -45,6 +45,7 @@ def test_the_example_settings_load(project):
     assert "-O0" in project.sanrig("flags", "-p", "exact").expect(0).output
 
 
+@pytest.mark.slow
 def test_the_walk_through(project):
     example = project.path / "examples/words"
     shutil.copytree(ROOT / "examples/words", example, ignore=shutil.ignore_patterns(".sanrig"))

@@ -92,14 +92,9 @@ class References:
                 continue
             if not found:
                 self._set_aside(test, f"The count of {describe(thing)} drifts", history)
+            note = f"{doubt(history.calls, surplus)} {history.note}".strip()
             for culprit in self._forgetful_deallocator(thing, history, surplus) or found:
-                self._report(
-                    test,
-                    thing,
-                    culprit,
-                    story(history.calls),
-                    f"{doubt(history.calls, surplus)} {history.note}".strip(),
-                )
+                self._report(test, thing, culprit, story(history.calls), note)
 
     def _forgetful_deallocator(self, thing: Any, history: History, surplus: int) -> list[Culprit]:
         """If freed instances kept their type's reference, the lines that made them are innocent."""
