@@ -71,6 +71,7 @@ class Checker:
     read_log: Callable[[str, Path], Logs]
 
     flags: tuple[Row, ...] = ()  # after the compiler's own table
+    linked: tuple[str, ...] = ()  # the files of `inside/linked/` that go into the binaries, on Linux
     options: tuple[Option, ...] = ()  # defaults for a sanitizer's variable
     packages: tuple[str, ...] = ()  # Debian's, beside the compiler's own
     inputs: tuple[str, ...] = ()  # the user's variables that can stop it from working

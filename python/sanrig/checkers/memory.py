@@ -81,6 +81,8 @@ MEMORY = Checker(
     log=SANITIZER_LOG,
     read_log=sanitizers.read_log,
     flags=_FLAGS,
+    # Not absurd_new.c: MSan's operator new is linked statically, so nothing can come before it.
+    linked=(*sanitizers.LINKED, "deep_stack.c"),
     needs=_needs,
     unchecked=sanitizers.unchecked,
 )

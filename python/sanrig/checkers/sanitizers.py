@@ -18,6 +18,7 @@ from sanrig.toolchain.table import Row, Stage
 
 LEAK_PROBE = Probe("leak", "leak")
 UNINITIALIZED_PROBE = Probe("memory", UNINITIALIZED)
+LINKED = ("accounting.c", "assertions.c", "last_words.c")
 _DEEP_STACKS = Option("malloc_context_size", "64", "the default of 30 frames can end before the test")
 _ON_WINDOWS = "On Windows, MSVC has ASan, and clang has ASan and UBSan. Any compiler builds -p debug and -p release."
 
@@ -85,6 +86,7 @@ ADDRESS = Checker(
         ),
         *LIBRARY_CHECKS,
     ),
+    linked=(*LINKED, "absurd_new.c"),
     options=(
         Option("detect_stack_use_after_return", "1", "off by default in older runtimes"),
         Option("check_initialization_order", "1", "finds globals that are read before their constructor"),
@@ -106,6 +108,7 @@ LEAK = Checker(
         Row("gnu", Stage.PROGRAM, "-fsanitize=leak", "checks for leaks at exit, with no instrumentation"),
         *LIBRARY_CHECKS,
     ),
+    linked=(*LINKED, "absurd_new.c"),
     options=(_DEEP_STACKS,),
     unchecked=unchecked,
 )
@@ -122,6 +125,7 @@ UNDEFINED = Checker(
         Row("gnu", Stage.COMPILE, "-fsanitize=float-cast-overflow", "undefined too, but gcc's group omits it"),
         *LIBRARY_CHECKS,
     ),
+    linked=LINKED,
     options=(
         Option("print_stacktrace", "1", "a stack leads from a header to the project's code"),
         Option("report_error_type", "1", "names the kind of each report"),
@@ -138,6 +142,7 @@ THREAD = Checker(
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=LIBRARY_CHECKS,
+    linked=(*LINKED, "absurd_new.c", "overlap.c"),
     needs=needs_for_openmp,
     options=(
         Option("second_deadlock_stack", "1", "shows where both locks were taken"),

@@ -157,6 +157,7 @@ VALGRIND = Checker(
     log="valgrind-",
     read_log=_read_log,
     flags=_FLAGS,
+    linked=("absurd_new.c", "assertions.c", "valgrind_logs.c"),
     inputs=("VALGRIND_OPTS", "VALGRIND_LIB", "PATH"),
     prefix=_prefix,
     needs=_needs,

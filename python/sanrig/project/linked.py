@@ -1,12 +1,12 @@
 """sanrig's own C files that are linked into the project's programs and libraries. They are in `inside/linked/`."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sanrig import files
+from sanrig.checkers.registry import checkers_of
 from sanrig.errors import CannotVouch
 from sanrig.process import Command, capture
 from sanrig.project.helper_cache import copy_or_compile
@@ -20,7 +20,6 @@ FOLDER = Path(__file__).parents[1] / "inside" / "linked"
 @dataclass(frozen=True)
 class LinkedFile:
     name: str
-    applies: Callable[[Profile, Toolchain], bool]
     link_flags: tuple[str, ...] = ()
     compile_flags: tuple[str, ...] = ()
     in_library: bool = False  # it goes into shared libraries instead of programs, with SANRIG_IN_LIBRARY defined
@@ -31,63 +30,38 @@ class LinkedFile:
         return f"_sanrig_{Path(self.name).stem}{suffix}.o"
 
 
-def _has_sanitizers(profile: Profile, toolchain: Toolchain) -> bool:
-    return toolchain.system == "linux" and bool(profile.sanitizers)
-
-
-def _checks_the_host(profile: Profile, toolchain: Toolchain) -> bool:
-    return toolchain.system == "linux" and (bool(profile.sanitizers) or profile.tool == "valgrind")
-
-
-def _replaces_new(profile: Profile, toolchain: Toolchain) -> bool:
-    """MSan's operator new is linked statically, so nothing can come before it."""
-    return toolchain.system == "linux" and not {"address", "leak", "thread", "valgrind"}.isdisjoint(profile.checkers)
-
-
-def _finds_races(profile: Profile, toolchain: Toolchain) -> bool:
-    return toolchain.system == "linux" and "thread" in profile.sanitizers
-
-
-def _under_valgrind(profile: Profile, _toolchain: Toolchain) -> bool:
-    return profile.tool == "valgrind"
-
-
-def _measures_coverage(profile: Profile, toolchain: Toolchain) -> bool:
-    return profile.coverage and toolchain.system == "linux"
-
-
 _WRAP_EXIT = "-Wl,--wrap=_exit,--wrap=_Exit"
 _NEW = [f"_Zn{form}{size}{aligned}" for form in "wa" for size in "mj" for aligned in ("", "St11align_val_t")]
 _WRAP_NEW = "-Wl," + ",".join(f"--wrap={name}" for name in _NEW)
 _TAIL_CALLS = ("-O2", "-fexceptions")
 
 LINKED_FILES = (
-    LinkedFile("assertions.c", _checks_the_host, ("-ldl",)),
-    LinkedFile("assertions.c", _checks_the_host, ("-ldl",), in_library=True),
-    LinkedFile("absurd_new.c", _replaces_new, ("-ldl",), _TAIL_CALLS),
-    LinkedFile("absurd_new.c", _replaces_new, (_WRAP_NEW,), _TAIL_CALLS, in_library=True),
-    LinkedFile("deep_stack.c", lambda profile, _toolchain: "memory" in profile.sanitizers),
-    LinkedFile("valgrind_logs.c", _under_valgrind),
-    LinkedFile("valgrind_logs.c", _under_valgrind, in_library=True),
-    LinkedFile("coverage.c", _measures_coverage, (_WRAP_EXIT,)),
-    LinkedFile("coverage.c", _measures_coverage, (_WRAP_EXIT,), in_library=True),
-    LinkedFile("last_words.c", _has_sanitizers, ("-ldl",), ("-fasynchronous-unwind-tables",)),
-    LinkedFile("last_words.c", _has_sanitizers, ("-ldl",), ("-fasynchronous-unwind-tables",), in_library=True),
-    LinkedFile("overlap.c", _finds_races, ("-Wl,--wrap=PyEval_RestoreThread",), in_library=True),
-    LinkedFile("accounting.c", _has_sanitizers),
+    LinkedFile("assertions.c", ("-ldl",)),
+    LinkedFile("assertions.c", ("-ldl",), in_library=True),
+    LinkedFile("absurd_new.c", ("-ldl",), _TAIL_CALLS),
+    LinkedFile("absurd_new.c", (_WRAP_NEW,), _TAIL_CALLS, in_library=True),
+    LinkedFile("deep_stack.c"),
+    LinkedFile("valgrind_logs.c"),
+    LinkedFile("valgrind_logs.c", in_library=True),
+    LinkedFile("coverage.c", (_WRAP_EXIT,)),
+    LinkedFile("coverage.c", (_WRAP_EXIT,), in_library=True),
+    LinkedFile("last_words.c", ("-ldl",), ("-fasynchronous-unwind-tables",)),
+    LinkedFile("last_words.c", ("-ldl",), ("-fasynchronous-unwind-tables",), in_library=True),
+    LinkedFile("overlap.c", ("-Wl,--wrap=PyEval_RestoreThread",), in_library=True),
+    LinkedFile("accounting.c"),
 )
 
 
 def linked_key(profile: Profile, toolchain: Toolchain) -> str:
     """Part of a tree's key: a build system would not link again for a change in these files."""
-    return files.digest([_identity(entry) for entry in LINKED_FILES if entry.applies(profile, toolchain)])
+    return files.digest([_identity(entry) for entry in _needed(profile, toolchain)])
 
 
 def linked_arguments(tree: Tree, profile: Profile, toolchain: Toolchain, in_library: bool = False) -> list[str]:
     """Compile the files, without instrumentation. Returns what to add to the link of a program, or of a library."""
     arguments = []
-    for entry in LINKED_FILES:
-        if entry.in_library == in_library and entry.applies(profile, toolchain):
+    for entry in _needed(profile, toolchain):
+        if entry.in_library == in_library:
             output = tree.inside / entry.object_name
             if not output.exists():
                 tree.state(output.stem).unlink(missing_ok=True)
@@ -99,12 +73,21 @@ def linked_arguments(tree: Tree, profile: Profile, toolchain: Toolchain, in_libr
 
 def coverage_preloads(tree: Tree, profile: Profile, toolchain: Toolchain) -> list[str]:
     """What a Python needs after the runtime, so that a crash or os._exit keeps its extensions' counters."""
-    if not _measures_coverage(profile, toolchain):
+    if not profile.coverage or toolchain.system != "linux":
         return []
     output = tree.inside / "_sanrig_coverage.so"
     if not output.exists():
         _make(tree, toolchain, "coverage.c", ["-shared", "-fPIC", "-O1", "-DSANRIG_PRELOADED", "-ldl"], output)
     return [str(output)]
+
+
+def _needed(profile: Profile, toolchain: Toolchain) -> list[LinkedFile]:
+    if toolchain.system != "linux":
+        return []
+    names = {name for checker in checkers_of(profile) for name in checker.linked}
+    if profile.coverage:
+        names.add("coverage.c")
+    return [entry for entry in LINKED_FILES if entry.name in names]
 
 
 def _identity(entry: LinkedFile) -> tuple[object, ...]:
