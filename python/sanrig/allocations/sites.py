@@ -1,12 +1,13 @@
 """Turns the call stacks that a survey logged into the sites to try."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sanrig.allocations.calls import Call, CallFinder, address
 from sanrig.allocations.protocol import Modules, ProcessLog, Sighting, Target, frames_at
 from sanrig.files import digest
+from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.model import Frame
 
@@ -56,6 +57,20 @@ def _worth_trying(sites: Sequence[Site]) -> list[Site]:
             seen |= traits
             chosen.append(site)
     return chosen
+
+
+def by_process(sites: Sequence[Site], workers: int) -> list[list[Site]]:
+    """The sites of each process, the longest list first. Only pytest's tests share processes, one for each worker."""
+    loads = [0] * workers
+    worker_of: dict[Test, int] = {}
+    counts = Counter(site.test for site in sites if isinstance(site.suite.framework, Pytest))
+    for test, count in counts.most_common():
+        worker_of[test] = loads.index(min(loads))
+        loads[worker_of[test]] += count
+    groups: dict[Test | int, list[Site]] = defaultdict(list)
+    for site in sites:
+        groups[worker_of.get(site.test, site.test)].append(site)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
 def find_sites(surveys: Sequence[Survey], finder: CallFinder, modules: Modules) -> list[Site]:

@@ -1,7 +1,6 @@
 """After the usual tests: survey their allocations, choose the sites, and try each."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from functools import partial
 from sanrig.allocations import gaps
 from sanrig.allocations.calls import CallFinder
 from sanrig.allocations.library import compile_library, obstacle
-from sanrig.allocations.sites import Site, Survey, choose, find_sites
+from sanrig.allocations.sites import Site, Survey, by_process, choose, find_sites
 from sanrig.allocations.tally import Tally
 from sanrig.allocations.trials import Runner
 from sanrig.events import Progress
@@ -118,20 +117,10 @@ class Stage:
         def progress() -> str:
             return f"{len(self._tally.outcomes) + self._runner.trials_under_way():,} of {len(sites):,} sites"
 
-        self._work([(group[0].suite, partial(self._fork, group)) for group in self._groups(sites)], progress)
-        rest = [site for site in sites if site.name not in self._tally.outcomes]
-        self._work([(group[0].suite, partial(self._rerun, group)) for group in self._groups(rest)], progress)
-
-    def _groups(self, sites: Sequence[Site]) -> list[list[Site]]:
-        """The sites of each process. pytest's tests are dealt out among the workers."""
-        by_test = defaultdict(list)
-        for site in sites:
-            by_test[site.test].append(site)
-        groups: dict[object, list[Site]] = defaultdict(list)
-        for number, (test, own) in enumerate(by_test.items()):
-            is_pytest = isinstance(own[0].suite.framework, Pytest)
-            groups[number % self._workers if is_pytest else test] += own
-        return sorted(groups.values(), key=len, reverse=True)
+        for attempt in (self._fork, self._rerun):
+            untried = [site for site in sites if site.name not in self._tally.outcomes]
+            groups = by_process(untried, self._workers)
+            self._work([(group[0].suite, partial(attempt, group)) for group in groups], progress)
 
     def _fork(self, sites: Sequence[Site]) -> None:
         batch = [tried for tried in self._runner.fork(sites[0].suite, sites) if not tried.trial.needs_process]
