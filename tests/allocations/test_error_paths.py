@@ -119,6 +119,26 @@ def test_a_program_that_the_test_command_builds(project):
     assert project.test("--fail-allocations").expect(3).blamed == {("SEGV", "main", "make test")}
 
 
+@pytest.mark.parametrize("env", [{}, pytest.param(CLANG, marks=needs_clang)], ids=["gcc", "clang"])
+def test_the_frames_that_an_exception_ended_do_not_hide_a_leak(project, env):
+    source = """
+        __attribute__((no_sanitize("address"))) void fill() {
+          int* volatile copies[64];
+          copies[0] = new int;
+          for (auto& copy : copies) copy = copies[0];
+          int* volatile second = new int;
+          delete second;
+          delete copies[0];
+        }
+    """
+    files = {
+        "fill.cc": source,
+        "tests/main.cc": "void fill();\nint main() { try { fill(); } catch (...) { return 1; } }\n",
+    }
+    project.cmake("add_executable(t fill.cc tests/main.cc)\nadd_test(t t)", files, languages="C CXX")
+    assert project.test("--fail-allocations", env=env).expect(3).blamed == {("leak", "fill", "t")}
+
+
 @pytest.mark.slow
 @needs_clang
 def test_clang_finds_the_same(project):

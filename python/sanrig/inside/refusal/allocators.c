@@ -112,7 +112,7 @@ NOTHROW_NEW(_ZnamSt11align_val_tRKSt9nothrow_t, "new[]", (size_t size, size_t al
 
 EXPORT void* __cxa_begin_catch(void* exception) {
   void* object = NEXT(__cxa_begin_catch)(exception);
-  notice_catch((uintptr_t)__builtin_dwarf_cfa());
+  notice_catch((uintptr_t)CALLER, (uintptr_t)__builtin_dwarf_cfa());
   return object;
 }
 

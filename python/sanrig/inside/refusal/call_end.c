@@ -20,7 +20,7 @@ WEAK int __sanitizer_get_ownership(const void* block);
 static volatile uint8_t* return_address;
 static uint8_t original_byte;
 static uintptr_t callers_stack, next_address, next_stack;
-static bool has_ended, is_wiped;
+static bool has_ended, is_wiped, has_thrown;
 static THREAD_LOCAL bool is_refused_thread;
 
 static bool has_leaks(void) {
@@ -44,11 +44,6 @@ static void wipe(volatile uintptr_t* words) {
   for (int i = 0; i < kWipedWords; i++) words[i] = 0;
 }
 
-static __attribute__((noinline)) void wipe_below(void) {
-  uintptr_t words[kWipedWords];
-  wipe(words);
-}
-
 // Caller-saved registers may also hold the address of a lost block. A second call restores them.
 static void scramble_registers(mcontext_t* state) {
   static const int kScratch[] = {REG_RCX, REG_RSI, REG_RDI, REG_R8, REG_R9, REG_R10, REG_R11};
@@ -68,7 +63,7 @@ static void handle_traps(int flags) {
 static bool watch(uintptr_t address, uintptr_t stack_pointer) {
   if (syscall(SYS_mprotect, address & -kPage, kPage, PROT_READ | PROT_WRITE | PROT_EXEC)) return false;
   handle_traps(SA_ONSTACK);
-  has_ended = is_wiped = false;
+  has_ended = is_wiped = has_thrown = false;
   callers_stack = stack_pointer;
   return_address = (uint8_t*)address;
   original_byte = *return_address;
@@ -88,9 +83,13 @@ static void on_return(mcontext_t* state) {
     return;
   }
   scramble_registers(state);
-  end_call(__sanitizer_get_ownership((void*)state->gregs[REG_RAX]) ? "returned-block" : "returned");
+  if (has_thrown) {
+    end_call("threw");
+  } else {
+    end_call(__sanitizer_get_ownership((void*)state->gregs[REG_RAX]) ? "returned-block" : "returned");
+  }
   scramble_registers(state);
-  if (next_address) watch(next_address, next_stack);
+  if (next_address && (uintptr_t)stack < next_stack) watch(next_address, next_stack);
   next_address = 0;
 }
 
@@ -112,12 +111,12 @@ static void on_trap(int number, siginfo_t* info, void* context) {
   }
 }
 
-void notice_catch(uintptr_t stack_pointer) {
+// The breakpoint moves to the handler. A check from here would scan our own frames, whose gaps hold dead frames' words.
+void notice_catch(uintptr_t handler, uintptr_t stack_pointer) {
   if (!is_refused_thread || has_ended || stack_pointer < callers_stack) return;
-  wipe_below();
-  end_call("threw");
-  if (next_address && stack_pointer < next_stack) watch(next_address, next_stack);
-  next_address = 0;
+  *return_address = original_byte;
+  has_thrown = watch(handler, stack_pointer);
+  if (!has_thrown) end_call("threw");
 }
 
 // The stack may be deeper or shallower than it was in the survey.

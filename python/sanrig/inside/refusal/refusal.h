@@ -73,7 +73,7 @@ bool confine(void);
 
 // call_end.c
 void await_return(const Site* site, const Stack* stack);
-void notice_catch(uintptr_t stack_pointer);
+void notice_catch(uintptr_t handler, uintptr_t stack_pointer);
 
 // python.c
 typedef void (*VisitRange)(const void* start, size_t size);
