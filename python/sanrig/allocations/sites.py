@@ -10,6 +10,7 @@ from sanrig.files import digest
 from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.model import Frame
+from sanrig.run.partition import least_loaded
 
 NEAR_FRAMES = 4  # a wrapper such as xmalloc, its caller, and two more
 NAMED_FRAMES = 12  # as many as the library tells stacks apart by
@@ -61,12 +62,8 @@ def _worth_trying(sites: Sequence[Site]) -> list[Site]:
 
 def by_process(sites: Sequence[Site], workers: int) -> list[list[Site]]:
     """The sites of each process, the longest list first. Only pytest's tests share processes, one for each worker."""
-    loads = [0] * workers
-    worker_of: dict[Test, int] = {}
-    counts = Counter(site.test for site in sites if isinstance(site.suite.framework, Pytest))
-    for test, count in counts.most_common():
-        worker_of[test] = loads.index(min(loads))
-        loads[worker_of[test]] += count
+    counts = dict(Counter(site.test for site in sites if isinstance(site.suite.framework, Pytest)).most_common())
+    worker_of = dict(zip(counts, least_loaded(list(counts.values()), workers), strict=True))
     groups: dict[Test | int, list[Site]] = defaultdict(list)
     for site in sites:
         groups[worker_of.get(site.test, site.test)].append(site)

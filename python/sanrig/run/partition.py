@@ -109,9 +109,16 @@ def _joined(pieces: Sequence[Piece]) -> Piece:
 def _spread(pieces: Sequence[Piece], machines: int) -> list[Piece]:
     """The longest piece first, each to the machine with the least work."""
     hands: list[list[Piece]] = [[] for _ in range(machines)]
-    loads = [(0, number) for number in range(machines)]
-    for piece in sorted(pieces, key=lambda piece: (-piece.cost, piece.ids)):
-        load, number = loads[0]
-        heapq.heapreplace(loads, (load + piece.cost, number))
+    ordered = sorted(pieces, key=lambda piece: (-piece.cost, piece.ids))
+    for piece, number in zip(ordered, least_loaded([piece.cost for piece in ordered], machines), strict=True):
         hands[number].append(piece)
     return [_joined(hand) for hand in hands]
+
+
+def least_loaded(costs: Sequence[int], workers: int) -> Iterator[int]:
+    """The worker that gets each cost in turn: the one with the least work so far."""
+    loads = [(0, number) for number in range(workers)]
+    for cost in costs:
+        load, number = loads[0]
+        heapq.heapreplace(loads, (load + cost, number))
+        yield number
