@@ -139,6 +139,27 @@ def test_the_frames_that_an_exception_ended_do_not_hide_a_leak(project, env):
     assert project.test("--fail-allocations", env=env).expect(3).blamed == {("leak", "fill", "t")}
 
 
+def test_a_handler_that_takes_no_breakpoint_leaves_its_site_unchecked(project):
+    source = """
+        #include <sys/resource.h>
+        #include <exception>
+        struct Limit {  // with no data allowed, code cannot be made writable
+          ~Limit() {
+            rlimit little = {4096, 4096};
+            if (std::uncaught_exceptions()) setrlimit(RLIMIT_DATA, &little);
+          }
+        };
+        void fill() {
+          Limit limit;
+          int* volatile block = new int;
+          delete block;
+        }
+    """
+    files = {"fill.cc": source, "tests/main.cc": "void fill();\nint main() { fill(); }\n"}
+    project.cmake("add_executable(t fill.cc tests/main.cc)\nadd_test(t t)", files, languages="C CXX")
+    assert "hung or broke off: fill.cc:11@" in project.test("--fail-allocations").expect(0).unchecked
+
+
 @pytest.mark.slow
 @needs_clang
 def test_clang_finds_the_same(project):

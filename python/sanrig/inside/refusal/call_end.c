@@ -115,8 +115,8 @@ static void on_trap(int number, siginfo_t* info, void* context) {
 void notice_catch(uintptr_t handler, uintptr_t stack_pointer) {
   if (!is_refused_thread || has_ended || stack_pointer < callers_stack) return;
   *return_address = original_byte;
-  has_thrown = watch(handler, stack_pointer);
-  if (!has_thrown) end_call("threw");
+  if (!watch(handler, stack_pointer)) end_trial("signal 5");  // as after a stray trap, the site counts as unchecked
+  has_thrown = true;
 }
 
 // The stack may be deeper or shallower than it was in the survey.
