@@ -80,6 +80,10 @@ def test_any_log_gives_reports_with_kinds(text):
     ("text", "trouble"),
     [
         ("AddressSanitizer:DEADLYSIGNAL\n" * 50, RuntimeFault.BAD_LAYOUT),
+        (
+            "Tracer caught signal 11: addr=0x16 pc=0x7f sp=0x7e\n==7==LeakSanitizer has encountered a fatal error.",
+            RuntimeFault.LEAK_CHECK_CRASHED,
+        ),
         ("FATAL: ThreadSanitizer: unexpected memory mapping 0x1-0x2", RuntimeFault.BAD_LAYOUT),
         (
             "==1==ERROR: AddressSanitizer: allocator is out of memory trying to allocate 0x9 bytes",

@@ -6,10 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from sanrig.checkers import sanitizers
 from sanrig.checkers.registry import CHECKERS
 from sanrig.sanitizer.last_words import with_python_stack
 from sanrig.sanitizer.leaklog import parse_leak_log, parse_python_leaks, unchecked_in_python
-from sanrig.sanitizer.logs import LEAK_LOG, LOG_LIMIT, PYTHON_LEAKS, TAIL_LIMIT, Logs, parse_reports, read_capped
+from sanrig.sanitizer.logs import (
+    LEAK_LOG,
+    LOG_LIMIT,
+    PYTHON_CHECK,
+    PYTHON_LEAKS,
+    TAIL_LIMIT,
+    Logs,
+    parse_reports,
+    read_capped,
+)
 from sanrig.sanitizer.parse import reconcile
 from sanrig.sanitizer.processes import Process
 from sanrig.sanitizer.reports import Report
@@ -24,10 +34,17 @@ def _read_leak_log(text: str, path: Path) -> Logs:
     return Logs(tuple(parse_leak_log(text, str(path))))
 
 
+def _read_interrupted_check(text: str, path: Path) -> Logs:
+    """Its leaks are mostly the interpreter's, and the process died before it could sort them out."""
+    logs = sanitizers.read_log(text, path) if text else Logs()
+    return replace(logs, reports=tuple(report for report in logs.reports if not report.leak))
+
+
 # By the start of a log's name.
 _READERS: dict[str, Callable[[str, Path], Logs]] = {
     **{checker.log: checker.read_log for checker in CHECKERS.values()},
     LEAK_LOG: _read_leak_log,
+    PYTHON_CHECK: _read_interrupted_check,
     PYTHON_LEAKS: lambda text, _path: Logs(tuple(parse_python_leaks(text)), unchecked=unchecked_in_python(text)),
 }
 

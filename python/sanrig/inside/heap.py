@@ -115,7 +115,7 @@ class Heap:
             self._scan_object_heaps()
         logs = config.log_folder() or os.devnull
         # The runtime empties a log when it opens it, so later reports go to one of another name.
-        prefix, afterwards = os.path.join(logs, "check"), os.path.join(logs, "sanitizer-late")
+        prefix, afterwards = os.path.join(logs, "python-check"), os.path.join(logs, "sanitizer-late")
         try:
             found = self.helper.check(os.fsencode(prefix), os.fsencode(afterwards))
         except MemoryError as error:

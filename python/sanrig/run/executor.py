@@ -162,9 +162,8 @@ class Executor:
         missed = list(evidence.missed_leak_checks(name, logs, processes, pid if had_to_check else None))
         is_python = isinstance(job.framework, Pytest)
         if is_python and attempt.outcomes and not has_gone_wrong and not monitor.said(Topic.DONE):
-            missed.append(
-                Problem(f"pytest {attempt.exit} before its check for leaks had finished.", evidence.WITHOUT_LEAKS)
-            )
+            message = f"pytest {attempt.exit} before its check for leaks had finished."
+            missed.append(Problem(message, f"Read {monitor.transcript.log.resolve()}\n{evidence.WITHOUT_LEAKS}"))
         return missed, unchecked
 
 

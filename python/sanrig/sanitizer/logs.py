@@ -14,6 +14,7 @@ from sanrig.sanitizer.windows import with_relative_addresses
 SANITIZER_LOG = "sanitizer"
 LEAK_LOG = "leak-log"
 PYTHON_LEAKS = "python-leaks"
+PYTHON_CHECK = "python-check"  # what the runtime says during a leak check; it stays only if the process dies
 MEMCHECK_LOG = "memcheck"
 LOG_LIMIT = 16 << 20
 TAIL_LIMIT = 1 << 20

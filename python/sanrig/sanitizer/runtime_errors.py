@@ -14,6 +14,7 @@ class RuntimeFault(Enum):
     )
     MIXED_RUNTIMES = r"linked against incompatible ASan runtimes"
     NO_PTRACE = r"LeakSanitizer has encountered a fatal error|LeakSanitizer does not work under ptrace"
+    LEAK_CHECK_CRASHED = r"Tracer caught signal \d+"
     NO_SHADOW = r"ReserveShadowMemoryRange failed|Perhaps you're using ulimit -v|setrlimit\(\) failed"
     BAD_LAYOUT = (
         r"unexpected memory mapping|Shadow memory range interleaves|incompatible memory layout"
@@ -44,6 +45,10 @@ _PROBLEMS = {
     RuntimeFault.NO_PTRACE: Problem(
         "Leaks could not be checked: LeakSanitizer needs ptrace, which strace, gdb and some containers take away.",
         "Run without the tracer, give the container --cap-add SYS_PTRACE, or pass --leaks off.",
+    ),
+    RuntimeFault.LEAK_CHECK_CRASHED: Problem(
+        "Leaks could not be checked: LeakSanitizer crashed while it searched the process's memory.",
+        "Let the test pass ASAN_OPTIONS and LSAN_OPTIONS on unchanged, try another compiler, or pass --leaks off.",
     ),
     RuntimeFault.NO_SHADOW: Problem(
         "The sanitizer could not reserve its shadow memory, which takes terabytes of address space.",
@@ -80,6 +85,8 @@ def faults_in(text: str) -> frozenset[RuntimeFault]:
     found = {fault for fault in RuntimeFault if re.search(fault.value, text)}
     if RuntimeFault.NO_SHADOW in found:
         found.discard(RuntimeFault.OUT_OF_MEMORY)
+    if RuntimeFault.LEAK_CHECK_CRASHED in found:  # the runtime blames ptrace for every failure of the check
+        found.discard(RuntimeFault.NO_PTRACE)
     # A runtime that has given up for a reason often ends on a failed check as well.
     return frozenset(found - {RuntimeFault.INTERNAL_CHECK} or found)
 
