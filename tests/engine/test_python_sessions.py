@@ -20,8 +20,12 @@ static PyObject* close_once(PyObject* self, PyObject* unused) {
   free(buffer);
   Py_RETURN_NONE;
 }
+static __thread void* per_thread[5];
+static PyObject* thread_local_address(PyObject* self, PyObject* unused) { return PyLong_FromVoidPtr(per_thread); }
+static PyObject* keep_for_thread(PyObject* self, PyObject* unused) { per_thread[0] = malloc(77); Py_RETURN_NONE; }
 #define M(name) {#name, name, METH_NOARGS}
-static PyMethodDef methods[] = {M(keep), M(forget), M(lose), M(close_once), {0}};
+static PyMethodDef methods[] = {
+    M(keep), M(forget), M(lose), M(close_once), M(thread_local_address), M(keep_for_thread), {0}};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "ext", 0, -1, methods};
 PyMODINIT_FUNC PyInit_ext(void) { return PyModule_Create(&module); }
 """
@@ -56,7 +60,25 @@ FILES = {
     """,
     "checker/test_dies.py": """
         import ext, gc, os
-        def test_spoils_the_check(): gc.collect = lambda: os._exit(0)
+        def test_spoils_the_check(): gc.get_objects = lambda: os._exit(0)
+    """,
+    "crash/test_during_check.py": """
+        import ext, gc
+        def test_spoils_the_check(): gc.get_objects = lambda: (ext.close_once(), ext.close_once())
+    """,
+    "threads/test_thread_local.py": """
+        import ext, queue, threading, time
+        def test_leaves_a_thread_whose_data_lies_16_bytes_into_a_page():
+            offsets = queue.Queue()
+            def work():
+                offset = ext.thread_local_address() % 4096
+                if offset == 16: ext.keep_for_thread()
+                offsets.put(offset)
+                if offset == 16: time.sleep(1000)
+            for _ in range(5000):
+                threading.Thread(target=work, daemon=True).start()
+                if offsets.get() == 16: return
+            assert False
     """,
     "stopped/test_slow.py": """
         import ext, os, time
@@ -91,7 +113,19 @@ def test_a_session_hook_sees_all_the_tests_and_can_fail_the_run(package):
 
 
 def test_a_leak_check_that_never_finishes_is_not_clean(package):
-    assert "before its check for leaks had finished" in package.test("--", "checker").expect(4).output
+    output = package.test("--", "checker").expect(4).output
+    assert "before its check for leaks had finished" in output
+    assert "output.txt" in output
+
+
+def test_a_memory_error_during_the_leak_check_is_a_finding(package):
+    assert package.test("--", "crash").expect(3).blamed == {
+        ("heap-use-after-free", "close_once", "crash/test_during_check.py::test_spoils_the_check")
+    }
+
+
+def test_thread_local_data_neither_crashes_the_leak_check_nor_looks_lost(package):
+    assert not package.test("--", "threads").expect(0).report["set_aside"]
 
 
 def test_an_interrupted_suspect_has_not_passed(package, tmp_path):

@@ -20,6 +20,8 @@ LEAK_PROBE = Probe("leak", "leak")
 UNINITIALIZED_PROBE = Probe("memory", UNINITIALIZED)
 LINKED = ("accounting.c", "assertions.c", "last_words.c")
 _DEEP_STACKS = Option("malloc_context_size", "64", "the default of 30 frames can end before the test")
+# LSan still scans that data, as blocks of the dynamic linker. See github.com/google/sanitizers/issues/1322.
+_NO_TLS_GUESS = Option("intercept_tls_get_addr", "0", "older LSans misread a library's thread-local data, and crash")
 _ON_WINDOWS = "On Windows, MSVC has ASan, and clang has ASan and UBSan. Any compiler builds -p debug and -p release."
 
 
@@ -91,6 +93,7 @@ ADDRESS = Checker(
         Option("detect_stack_use_after_return", "1", "off by default in older runtimes"),
         Option("check_initialization_order", "1", "finds globals that are read before their constructor"),
         _DEEP_STACKS,
+        _NO_TLS_GUESS,
     ),
     unchecked=unchecked,
 )
@@ -109,7 +112,7 @@ LEAK = Checker(
         *LIBRARY_CHECKS,
     ),
     linked=(*LINKED, "absurd_new.c"),
-    options=(_DEEP_STACKS,),
+    options=(_DEEP_STACKS, _NO_TLS_GUESS),
     unchecked=unchecked,
 )
 
