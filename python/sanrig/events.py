@@ -2,46 +2,46 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Problem, SetAside, Span, TestResult
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StageStarted:
     profile: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Progress:
     """The latest line of a long step, for a live display."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Remark:
     """Something that the user should read, which does not change the verdict."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Detail:
     """What only -v shows: why a process is started, and what it prints."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CaseFinished:
     """Only for showing progress. The result has to wait for the checks at its process's exit."""
 
     id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TestsPlanned:
     """These tests count as not run until a result arrives."""
 
@@ -50,13 +50,13 @@ class TestsPlanned:
     workers: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unchecked:
     profile: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reached:
     """Whether the tests reached something. Of several partitions, one that did is enough."""
 
@@ -66,7 +66,7 @@ class Reached:
     unchecked: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Share:
     """The part of a profile's tests that one machine took: all of them, unless the run is a partition."""
 
@@ -84,14 +84,14 @@ class Share:
     positions: tuple[int, ...] = ()  # of this partition's tests among them all
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FunctionCoverage:
     name: str
     line: int
     ran: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FileCoverage:
     """Which lines of one source file ran. A line that ran in any partition has run."""
 

@@ -1,9 +1,9 @@
 """Divides a stack into the project's part and the test's."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import PurePath
 
+from sanrig.frozen import frozen
 from sanrig.model import Frame
 from sanrig.sanitizer.roles import Roles
 from sanrig.sanitizer.sources import Sources
@@ -14,7 +14,7 @@ CALLER_FRAMES = 4
 _INTERPRETER_LOOP = "_PyEval_EvalFrameDefault"
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     """A stack that leads from a test into the project's code. Its parts are innermost first."""
 

@@ -20,6 +20,7 @@ from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
+from sanrig.frozen import frozen
 from sanrig.model import Frame
 
 VERSION = 1
@@ -41,7 +42,7 @@ class Target(NamedTuple):
     is_inlined: bool  # the caller holds some of the project's code too, so leaks are checked again at its return
 
 
-@dataclass(frozen=True)
+@frozen
 class Modules:
     """The project's binaries, by their real paths."""
 
@@ -52,7 +53,7 @@ class Modules:
         return path in self.built or str(path).startswith(f"{self.folder}/")
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     mode: Mode
     modules: Modules

@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sanrig.allocations.calls import Call, CallFinder, address
 from sanrig.allocations.protocol import Modules, ProcessLog, Sighting, Target, frames_at
 from sanrig.files import digest
 from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Frame
 from sanrig.run.partition import least_loaded
 
@@ -16,7 +16,7 @@ NEAR_FRAMES = 4  # a wrapper such as xmalloc, its caller, and two more
 NAMED_FRAMES = 12  # as many as the library tells stacks apart by
 
 
-@dataclass(frozen=True)
+@frozen
 class Survey:
     """What one process allocated: a native test's, or that of all pytest's."""
 
@@ -26,7 +26,7 @@ class Survey:
     failed: tuple[Test, ...] = ()  # they may have stopped short of their sites
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     name: str  # FILE:LINE@CALLERS
     suite: Suite

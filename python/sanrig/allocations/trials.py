@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from sanrig.allocations.protocol import Mode, Modules, Plan, ProcessLog, Trial, 
 from sanrig.allocations.sites import Site, Survey
 from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Status
 from sanrig.run.attempt import Attempt
 from sanrig.run.executor import Executor
@@ -22,14 +23,14 @@ LEAST_TRIAL_SECONDS = 20
 SLOWDOWN = 5  # of a test while its stacks are taken
 
 
-@dataclass(frozen=True)
+@frozen
 class Tried:
     site: Site
     trial: Trial
     modules: dict[int, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Runner:
     executor: Executor
     library: Path

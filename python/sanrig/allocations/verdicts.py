@@ -7,11 +7,12 @@ refusal is the project's. After that call, only what the test cannot have caused
 import re
 import signal
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 
 from sanrig.allocations.calls import Call, CallFinder, address, without_own_frames
 from sanrig.allocations.protocol import CallEnd, Trial, frames_at
+from sanrig.frozen import frozen
 from sanrig.model import Frame, Stack
 from sanrig.sanitizer.parse import parse
 from sanrig.sanitizer.reports import Evidence, Report
@@ -35,14 +36,14 @@ class Outcome(Enum):
     UNFINISHED = "unfinished"
 
 
-@dataclass(frozen=True)
+@frozen
 class Verdict:
     outcome: Outcome
     reports: tuple[tuple[Report, str], ...] = ()  # each with the function that let the failure do harm
     what: str = ""  # the report that is set aside, such as "SEGV at test.c:12"
 
 
-@dataclass(frozen=True)
+@frozen
 class Judge:
     trial: Trial
     refusal: Call

@@ -3,10 +3,11 @@
 import json
 import re
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from sanrig import files
+from sanrig.frozen import frozen
 from sanrig.records import Malformed, load_versioned, restore
 from sanrig.settings import schema
 from sanrig.toolchain import Toolchain
@@ -15,14 +16,14 @@ VERSION = 1
 _PACKAGE = Path(__file__).parents[1]
 
 
-@dataclass(frozen=True)
+@frozen
 class Package:
     wheel: str
     names: tuple[str, ...]
     binaries: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Manifest:
     helpers: str  # see `helpers_version`
     host: str  # the system and processor that built

@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from sanrig.archive.relocation import Moves, relocate, same_length
 from sanrig.environment.loaders import loader_of
 from sanrig.errors import CannotVouch
 from sanrig.events import Emit, Remark
+from sanrig.frozen import frozen
 from sanrig.project import inside_install
 from sanrig.project.build import Build, Installed
 from sanrig.project.builder import cache_dir, host_settings
@@ -39,7 +40,7 @@ def carried_toolchain(manifest: Manifest, build_dir: Path) -> Toolchain:
     return toolchain
 
 
-@dataclass(frozen=True)
+@frozen
 class Unpacker:
     """The tree takes the place of one that was built here, so that in the same checkout path nothing has moved."""
 

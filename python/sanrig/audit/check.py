@@ -1,7 +1,6 @@
 """Reads files, folders and wheels, and applies every rule to every binary in them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,9 +9,10 @@ from sanrig.audit.waivers import Waiver, parse_waivers
 from sanrig.binary import DamagedBinary, Image, read_images
 from sanrig.binary.containers import files_in, is_wheel, may_be_linked, open_wheel, unpack
 from sanrig.errors import ExitCode, SanrigError
+from sanrig.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Violation:
     rule: str
     file: str  # inside a wheel: WHEEL/MEMBER
@@ -22,7 +22,7 @@ class Violation:
     wheel: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Audit:
     files: tuple[str, ...]  # the binaries that were read
     rules: tuple[str, ...]  # the rules that applied to at least one of them
@@ -38,7 +38,7 @@ class Audit:
         return ExitCode.CANNOT_VOUCH if self.unreadable or not self.files else ExitCode.CLEAN
 
 
-@dataclass(frozen=True)
+@frozen
 class _File:
     name: str
     images: tuple[Image, ...] = ()

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 from sanrig.binary import DELAY_LOAD_REASON, Image, Protection, is_cuda_dll
+from sanrig.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class AuditRule:
     name: str
     title: str

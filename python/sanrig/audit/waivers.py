@@ -1,14 +1,14 @@
 """The user's exceptions to the rules: `rule`, or `rule:file-glob`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from sanrig.audit.rules import RULES
 from sanrig.errors import UsageError, suggest
+from sanrig.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Waiver:
     rule: str
     glob: str = "*"

@@ -1,15 +1,15 @@
 """What the readers of the three formats return."""
 
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
 from sanrig.errors import SanrigError
+from sanrig.frozen import frozen
 
 Kind = Literal["program", "library"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Binary:
     """A linked program or library. Every field fits in JSON, so that it can be cached."""
 
@@ -36,7 +36,7 @@ class Protection(Enum):
     CFG = auto()
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     """The code for one processor, with what a release needs to know. Only universal Mach-O files hold several."""
 

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sanrig.binary import sanitizers
+from sanrig.frozen import frozen
 
 if TYPE_CHECKING:
     from sanrig.binary.elf_tables import ElfTables
@@ -22,7 +22,7 @@ _PRODUCERS = {b"rustc version": "Rust", b"GNU Fortran": "Fortran", b"_gfortran_"
 _SUFFIXES = {"Fortran": r"\.f(or|\d\d)?(\.|$)", "assembly": r"\.(s|asm)(\.|$)"}
 
 
-@dataclass(frozen=True)
+@frozen
 class ObjectFile:
     name: str
     data: bytes

@@ -3,16 +3,17 @@
 import sys
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import compress, count
 from mmap import mmap
+
+from sanrig.frozen import frozen
 
 
 class BadStructure(Exception):
     """The file contradicts itself. The message is fit for the user."""
 
 
-@dataclass(frozen=True)
+@frozen
 class ByteRange:
     """A part of the file, which is searched in place instead of being copied."""
 
@@ -47,7 +48,7 @@ class ByteRange:
         return decode(self.file[self.start + offset : self.start + end])
 
 
-@dataclass(frozen=True)
+@frozen
 class SymbolTable:
     """ELF and Mach-O symbols alike are records of one size that start with a 32-bit offset into the names."""
 

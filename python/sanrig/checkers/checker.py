@@ -1,10 +1,10 @@
 """What sanrig has to know about a checker. Shards, blame, baselines, `doctor` and pipelines follow from this alone."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.binary import Binary
+from sanrig.frozen import frozen
 from sanrig.model import Problem
 from sanrig.sanitizer.logs import Logs
 from sanrig.sanitizer.options import Option
@@ -17,7 +17,7 @@ MSVC_LIKE = ("msvc", "clang-cl")
 LEAKS_OFF = "Leaks: the check is off."
 
 
-@dataclass(frozen=True)
+@frozen
 class Setup:
     """The conditions that a checker runs in."""
 
@@ -28,7 +28,7 @@ class Setup:
     has_cuda: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Built:
     """What a build made."""
 
@@ -37,7 +37,7 @@ class Built:
     folder: Path  # sanrig's own, in the build's tree
 
 
-@dataclass(frozen=True)
+@frozen
 class Needs:
     """What a checker needs to run one particular build."""
 
@@ -47,7 +47,7 @@ class Needs:
     unchecked: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Probe:
     """A deliberate bug. A run is trusted only after the checker has found it on this host."""
 
@@ -59,7 +59,7 @@ class Probe:
     diagnose: Callable[[Setup, Path], Problem | None] = lambda setup, program: None
 
 
-@dataclass(frozen=True)
+@frozen
 class Checker:
     name: str  # as `Profile.checkers` has it
     title: str  # for messages

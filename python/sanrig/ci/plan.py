@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise, product
 
 from sanrig.checkers import checkers_of, lacking_checker
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.settings import Profile, Settings, resolve_profile
 from sanrig.settings.schema import JobSettings, Platform
 
@@ -31,7 +32,7 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     name: str
     profile: str
@@ -50,7 +51,7 @@ class Job:
         return "--arch=x86" in self.options or ("--arch", "x86") in pairwise(self.options)
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     jobs: tuple[Job, ...]
     folder: str  # the project's, from the repository's root

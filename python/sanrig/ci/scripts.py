@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 
 from sanrig.ci.plan import Job, Plan
+from sanrig.frozen import frozen
 
 HOME = ".sanrig-ci"  # hidden, so that no package takes it for a source
 CACHE = f"{HOME}/ccache"
@@ -15,7 +15,7 @@ ARCHIVES = f"{HOME}/archives"
 _VSWHERE = r'"${env:ProgramFiles(x86)}\Microsoft Visual Studio\Installer\vswhere.exe"'
 
 
-@dataclass(frozen=True)
+@frozen
 class Scripts:
     plan: Plan
     job: Job

@@ -1,12 +1,13 @@
 """Plans the variables of one process. Pure: everything that it needs is in `RunEnv` and `Launch`."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sanrig.checkers import CHECKERS, Built, Needs, Setup, checkers_of
 from sanrig.environment.loaders import Loader, loader_of
+from sanrig.frozen import frozen
 from sanrig.sanitizer import kinds, logs, options
 from sanrig.sanitizer.options import Option
 from sanrig.settings import Profile
@@ -19,7 +20,7 @@ class Entry(NamedTuple):
     reasons: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Launch:
     """The settings of one process."""
 
@@ -34,7 +35,7 @@ class Launch:
     announce: bool = False  # each process that starts the runtime says so in its log
 
 
-@dataclass(frozen=True)
+@frozen
 class RunEnv:
     profile: Profile
     toolchain: Toolchain

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.errors import CannotVouch, UsageError
+from sanrig.frozen import frozen
 from sanrig.process import Command, capture
 
 GIT_SECONDS = 1800
@@ -43,7 +43,7 @@ def commit_of(root: Path, revision: str) -> str:
     return done.stdout.strip()
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkout:
     root: Path  # the user's
     path: Path

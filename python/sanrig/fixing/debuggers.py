@@ -6,10 +6,10 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.model import Invocation
 
 # Every sanitizer calls this when it has printed a report, with the faulty code still on the stack.
@@ -19,7 +19,7 @@ GDB_SCRIPT = Path(__file__).with_name("stack.gdb")
 Place = tuple[str, int]  # a file as the debug information names it, and a line
 
 
-@dataclass(frozen=True)
+@frozen
 class Stop:
     """Where to stop. A signal always stops the program too."""
 
@@ -29,7 +29,7 @@ class Stop:
     frame: Place | None = None  # the one to select; without it, the innermost of the project's
 
 
-@dataclass(frozen=True)
+@frozen
 class Session:
     invocation: Invocation
     env: Mapping[str, str]

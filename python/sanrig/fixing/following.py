@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Set
-from dataclasses import dataclass
 
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Location
 from sanrig.sanitizer.kinds import is_fatal
 
@@ -11,7 +11,7 @@ _FILES = re.compile(r"(?m)^(?:--- a/|rename from )(.*?)\t?\n(?:\+\+\+ b/|rename 
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """Where a line was before."""
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
 from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
+from sanrig.frozen import frozen
 
 # Options that only shape the output, with how many values follow each. sanrig needs its own reporter.
 _REPLACED = {"-r": 1, "--reporter": 1, "-d": 1, "--durations": 1, "--use-colour": 1, "--colour-mode": 1}
@@ -15,7 +16,7 @@ _PLAIN_NAME = re.compile(r'(?!-|~|exclude:)(?:\\[^*]|[^\\*\[\],"])+')
 _BOUNDARIES = Boundaries("<TestCase name=", ("</TestCase>",), (), own_symbols=("5Catch*", "libCatch2*"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Catch2:
     version: int
     names: tuple[str, ...] = ()  # of all the program's listed cases

@@ -56,7 +56,7 @@ def read_listing(listing: Mapping[str, Any], folder: Path, ctest: Sequence[str] 
         values = {item["name"]: item["value"] for item in test.get("properties", [])}
         environment = _environment(values)
         argv = _without_env_wrapper(command, environment)
-        rules = replace(_rules(values, environment), signal_is_failure=argv != command)
+        rules = _rules(values, environment, is_wrapped=argv != command)
         only = Test(name, disabled=bool(values.get("DISABLED")))
         suite = Suite(name, (only,), tuple(argv), folder / values.get("WORKING_DIRECTORY", "."), rules)
         # ctest lists no command for a program that does not exist yet, and an earlier test may make it.
@@ -91,7 +91,7 @@ def _as_ctest_said(code: int, output: str) -> tuple[Status, str]:
     return status, "" if status is Status.PASSED else "reported by ctest, which ran this test itself"
 
 
-def _rules(values: Mapping[str, Any], environment: Environment) -> Rules:
+def _rules(values: Mapping[str, Any], environment: Environment, is_wrapped: bool) -> Rules:
     return Rules(
         environment=tuple(environment.items()),
         after=frozenset(values.get("DEPENDS", ())),
@@ -109,6 +109,7 @@ def _rules(values: Mapping[str, Any], environment: Environment) -> Rules:
         skip_patterns=tuple(values.get("SKIP_REGULAR_EXPRESSION", ())),
         skip_code=values.get("SKIP_RETURN_CODE"),
         will_fail=bool(values.get("WILL_FAIL")),
+        signal_is_failure=is_wrapped,
     )
 
 
@@ -155,7 +156,7 @@ def _without_env_wrapper(argv: list[str], environment: Environment) -> list[str]
 
 def without_valgrind(suite: Suite) -> Suite:
     """Valgrind cannot run code that has a sanitizer, which takes over its job."""
-    if not suite.argv or Path(suite.argv[0]).name != "valgrind":
+    if not suite.argv or os.path.basename(suite.argv[0]) != "valgrind":
         return suite
     return replace(suite, argv=tuple(dropwhile(lambda word: word.startswith("-"), suite.argv[1:])))
 

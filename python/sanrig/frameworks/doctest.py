@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from html import unescape
 from pathlib import Path
 
 from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
+from sanrig.frozen import frozen
 
 ARGUMENT_LIMIT = 30_000  # within what every system takes
 _ONE_CASE = re.compile(r"--?(?:dt-)?(?:test-case|tc)=((?:\\,|[^,*?\\])+)")
@@ -20,7 +21,7 @@ _ITS_OWN_WAY = re.compile(
 _BOUNDARIES = Boundaries("<TestCase name=", ("</TestCase>",), (), own_symbols=("7doctest*", "libdoctest*"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Doctest:
     positions: dict[str, int] = field(default_factory=dict)  # by id, from 1, among the cases that the filters pass
     unnameable: frozenset[str] = frozenset()  # the ids of cases that can only be selected by position

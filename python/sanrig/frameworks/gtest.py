@@ -3,11 +3,13 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+from functools import cache
 from pathlib import Path
 
 from sanrig.frameworks.gtest_filters import Listing
-from sanrig.frameworks.suite import Boundaries, Finished, Message, Reader, Signal, Started, Suite, Test, Topic
+from sanrig.frameworks.suite import Boundaries, Finished, Message, Reader, Rules, Signal, Started, Suite, Test, Topic
+from sanrig.frozen import frozen
 from sanrig.model import Status
 
 # A test's own output may end without a newline, so a marker can stand anywhere in a line.
@@ -32,7 +34,7 @@ _BOUNDARIES = Boundaries(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class GoogleTest:
     listing: Listing = field(default_factory=Listing, compare=False)
     own_filter: tuple[str, ...] = ()  # the project's arguments
@@ -91,8 +93,13 @@ class GoogleTest:
 
 def _with_cases(suite: Suite, tests: list[Test], framework: GoogleTest, together: bool) -> Suite:
     argv = tuple(argument for argument in suite.argv if not argument.startswith(_REPLACED))
-    rules = replace(suite.rules, environment=(*suite.rules.environment, *_ENVIRONMENT))
+    rules = _with_environment(suite.rules)
     return replace(suite, tests=tuple(tests), argv=argv, rules=rules, framework=framework, together=together)
+
+
+@cache
+def _with_environment(rules: Rules) -> Rules:
+    return replace(rules, environment=(*rules.environment, *_ENVIRONMENT))
 
 
 def _is_disabled(name: str) -> bool:

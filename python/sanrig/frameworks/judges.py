@@ -4,10 +4,10 @@ Sources: "Unit tests" in Meson's manual, "Scripts-based Testsuites" in Automake'
 """
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
+from sanrig.frozen import frozen
 from sanrig.model import Status
 
 SKIP_CODE = 77
@@ -25,7 +25,7 @@ class _Result(Enum):
     ERROR = auto()  # a failure that no test may expect
 
 
-@dataclass(frozen=True)
+@frozen
 class GnuJudge:
     # "driver": the output ends with the .trs file of an Automake test driver. "plain": no code has a special meaning.
     protocol: Literal["exit-code", "tap", "driver", "plain"] = "exit-code"

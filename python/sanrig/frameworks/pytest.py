@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from sanrig.frameworks.suite import Finished, Message, Reader, Signal, Started, Test
+from sanrig.frozen import frozen
 from sanrig.model import Status
 
 MARK = "\x1esanrig "
@@ -18,7 +18,7 @@ class Mode(StrEnum):
     TRACE = "trace"  # all the tests in their order, then again, each time with fresh fixtures
 
 
-@dataclass(frozen=True)
+@frozen
 class Pytest:
     mode: Mode = Mode.RUN
     traced: tuple[Test, ...] = ()  # their allocations keep whole stacks, and their leaks are reported

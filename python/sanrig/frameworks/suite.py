@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from sanrig.frozen import frozen
 from sanrig.model import Status
 
 
@@ -16,7 +17,7 @@ class Test(NamedTuple):
     disabled: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     """The CTest properties of a suite."""
 
@@ -132,7 +133,7 @@ class ReportedCase(NamedTuple):
     function: str = ""  # a pattern for its function in a stack
 
 
-@dataclass(frozen=True)
+@frozen
 class CaseFormat:
     """How a program that cannot list its cases reports them. See `reported.py`."""
 

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig import files
@@ -14,6 +14,7 @@ from sanrig.checkers import Checker, Probe, checkers_of, flag_set, lacking_check
 from sanrig.checkers.logs import Logs, log_files, read_logs
 from sanrig.environment import Launch, RunEnv
 from sanrig.errors import CannotVouch
+from sanrig.frozen import frozen
 from sanrig.host.building import build_probe, build_with, lacking_runtime
 from sanrig.model import Problem
 from sanrig.process import Command, Stop, spawn, supervise
@@ -29,7 +30,7 @@ OUTPUT_LIMIT = 1 << 16
 _NO_RANDOM_ADDRESSES = 0x0040000  # personality(2)
 
 
-@dataclass(frozen=True)
+@frozen
 class Check:
     sanitizer: str  # the probe's name, or "compile"
     problem: Problem | None

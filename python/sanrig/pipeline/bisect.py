@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from sanrig import files
 from sanrig.errors import CannotVouch, ExitCode, UsageError
 from sanrig.fixing.checkout import Checkout, commit_of, git, repository_root, try_git, worktree
 from sanrig.fixing.following import is_same_bug
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Status
 from sanrig.pipeline import commands
 from sanrig.report.summary import Summary
@@ -31,7 +32,7 @@ class Verdict(StrEnum):
     SKIP = "skip"
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     verdict: Verdict
     reason: str = ""

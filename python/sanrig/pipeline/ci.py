@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import unified_diff
 from importlib import metadata
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 from sanrig import ci, files
 from sanrig.ci.plan import make_plan
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.pipeline.partitioning import folder_in_repository
 from sanrig.process import Command, capture
 from sanrig.project.kinds import identify
@@ -30,7 +31,7 @@ _SOURCE_HINT = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Pipeline:
     path: Path
     text: str

@@ -7,13 +7,14 @@ import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig.errors import ExitCode, UsageError
 from sanrig.fixing import debuggers
 from sanrig.fixing.debuggers import Place, Session, Stop
 from sanrig.frameworks.suite import Suite
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Invocation, Stack
 from sanrig.pipeline import commands, lookup, preparation, stages
 from sanrig.pipeline.commands import aside, run_in_foreground, session
@@ -32,7 +33,7 @@ _NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermit
 _REFUSED = "The bug needs the allocation at the breakpoint to fail: step into it, and make it return NULL."
 
 
-@dataclass(frozen=True)
+@frozen
 class _Process:
     invocation: Invocation
     env: Mapping[str, str]
@@ -42,7 +43,7 @@ class _Process:
         subprocess.run([program, *arguments], cwd=folder, env=self.env, stdin=subprocess.DEVNULL, check=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Plan:
     test: _Process
     set_up: Sequence[_Process]  # the CTest fixtures that it requires

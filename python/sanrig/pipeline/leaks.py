@@ -5,7 +5,7 @@ import shlex
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from sanrig.environment.setup import suppression_rules
 from sanrig.errors import CannotVouch, UsageError
 from sanrig.events import Emit, Reached, Unchecked
 from sanrig.frameworks.suite import Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import KnownFinding, Problem
 from sanrig.pipeline import commands, preparation, stages
 from sanrig.pipeline.preparation import Prepared
@@ -70,7 +71,7 @@ def _refuse_unsuitable(program: Path, request: Request) -> None:
         raise UsageError(f"{program} has a sanitizer already.", "Run it with 'sanrig exec', or by itself.")
 
 
-@dataclass(frozen=True)
+@frozen
 class _LeaksCommand:
     request: Request
     argv: tuple[str, ...]

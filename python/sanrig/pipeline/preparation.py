@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig import files
@@ -11,6 +11,7 @@ from sanrig.environment.setup import suppression_rules
 from sanrig.errors import CannotVouch
 from sanrig.events import Emit, Remark, Unchecked
 from sanrig.frameworks.suite import Suite
+from sanrig.frozen import frozen
 from sanrig.host.probes import problems_with
 from sanrig.project import advice
 from sanrig.project.build import Build
@@ -29,7 +30,7 @@ from sanrig.sanitizer.symbolize import Symbolizer
 from sanrig.settings import Profile, Request, Settings
 
 
-@dataclass(frozen=True)
+@frozen
 class Prepared:
     """A verified build, and what it takes to run its code and read its reports."""
 

@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sanrig import files
 from sanrig.events import Remark, StageStarted
 from sanrig.frameworks.suite import Suite
+from sanrig.frozen import frozen
 from sanrig.model import KnownFinding
 from sanrig.pipeline import coverage, run_checks
 from sanrig.pipeline.partitioning import take_share
@@ -25,7 +25,7 @@ from sanrig.run.results import Results
 from sanrig.run.selection import select
 
 
-@dataclass(frozen=True)
+@frozen
 class Found:
     """All of a build's tests."""
 

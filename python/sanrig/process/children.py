@@ -5,9 +5,10 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from sanrig.frozen import frozen
 from sanrig.process import orphans
 
 if sys.platform == "win32":
@@ -18,7 +19,7 @@ else:
     _CREATION_FLAGS = 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     argv: tuple[str, ...]
     cwd: Path | None = None
@@ -28,7 +29,7 @@ class Command:
         return subprocess.list2cmdline(self.argv) if os.name == "nt" else shlex.join(self.argv)
 
 
-@dataclass(frozen=True)
+@frozen
 class Child:
     pid: int
     output: int  # a descriptor that carries stdout and stderr; whoever reads it closes it

@@ -4,9 +4,9 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
 from enum import Enum
 
+from sanrig.frozen import frozen
 from sanrig.process import orphans, windows_codes
 from sanrig.process.children import Child
 from sanrig.process.pipes import Listener, listen
@@ -20,7 +20,7 @@ class Stop(Enum):
     CANCELLED = "was cancelled"
 
 
-@dataclass(frozen=True)
+@frozen
 class Exit:
     code: int  # negative for a signal; on Windows it may be an exception code
     stop: Stop | None = None  # why sanrig killed it

@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from sanrig.frameworks.judges import GnuJudge
+from sanrig.frozen import frozen
 from sanrig.project import make_goals
 from sanrig.project.leftovers import is_binary
 from sanrig.project.listed_tests import Change, ListedTest
@@ -27,7 +28,7 @@ _WRAPPED_PROGRAM = re.compile(r"^  program='(.+)'\n  progdir=\"\$thisdir/(\.libs
 _WRAPPED_PATH = re.compile(r'^    (\w*LIBRARY_PATH)="(.*):\$\1"$', re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Folder:
     """One of the folders that `make check` visits."""
 

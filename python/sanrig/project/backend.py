@@ -4,12 +4,12 @@ import os
 import shlex
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sanrig import files
 from sanrig.errors import CannotVouch
+from sanrig.frozen import frozen
 from sanrig.project import wheel_trace
 from sanrig.project.interpreter import Venv
 from sanrig.project.kinds import Project
@@ -28,7 +28,7 @@ def builds_out_of_source(project: Project) -> bool:
     return str(system["build-backend"]).startswith(("scikit_build_core.build", "mesonpy")) or wraps_one
 
 
-@dataclass(frozen=True)
+@frozen
 class Backend:
     project: Project
     source: Path  # the project's root, or a copy of it

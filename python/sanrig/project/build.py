@@ -1,9 +1,10 @@
 """What a finished build hands to the tests."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
+from sanrig.frozen import frozen
 from sanrig.project.inventory import Artifact
 from sanrig.project.kinds import Project
 from sanrig.project.tree import Tree
@@ -11,7 +12,7 @@ from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
 
-@dataclass(frozen=True)
+@frozen
 class Installed:
     """A package in the environment that sanrig manages."""
 
@@ -22,7 +23,7 @@ class Installed:
     artifacts: tuple[Artifact, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     project: Project
     profile: Profile

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from sanrig import files
 from sanrig.checkers import default_compiler, flag_set
 from sanrig.errors import CannotVouch, UsageError
 from sanrig.events import Emit
+from sanrig.frozen import frozen
 from sanrig.process.resources import usable_cores
 from sanrig.project import injection, inside_install
 from sanrig.project.build import Build
@@ -59,7 +59,7 @@ class OtherCompiler(Exception):
     """The project chose compilers of its own. `choose_toolchain` now knows them."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Workspace:
     """What a build system is given to build one profile."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sanrig import files
 from sanrig.errors import CannotVouch
 from sanrig.events import Emit, Remark
+from sanrig.frozen import frozen
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace, cache_dir, open_workspace
 from sanrig.project.kinds import Project, candidates
@@ -35,7 +36,7 @@ class Opened(NamedTuple):
     system: BuildSystem
 
 
-@dataclass(frozen=True)
+@frozen
 class Chooser:
     request: Request
     project: Project

@@ -6,10 +6,10 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.process import Command, capture
 
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -27,7 +27,7 @@ print(json.dumps([sys.executable, sysconfig.get_path("platlib"), bool(importlib.
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class PythonCommand:
     python: Path  # in the user's environment, so its links are not followed
     site: Path

@@ -6,11 +6,11 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig import files
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.process import Command, capture
 from sanrig.project.tools import tool
 from sanrig.project.tree import Tree
@@ -25,7 +25,7 @@ print(json.dumps(dict(
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpreter:
     executable: str
     implementation: str
@@ -106,7 +106,7 @@ def share_bytecode(tree: Tree, python: str, *package_folders: str) -> None:
     files.cached(tree.state(f"bytecode-{files.digest(python, package_folders)}"), "", link)
 
 
-@dataclass(frozen=True)
+@frozen
 class Venv:
     tree: Tree
     name: str

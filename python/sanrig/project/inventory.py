@@ -4,7 +4,7 @@ import mmap
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from sanrig import binary, files
 from sanrig.binary import Binary, is_cuda_dll
 from sanrig.frameworks.native import FRAMEWORKS
 from sanrig.frameworks.reported import MARKED_FORMATS
+from sanrig.frozen import frozen
 
 OWN_SUPPRESSIONS = "own suppressions"
 DEVICE_CODE = "device code"
@@ -32,7 +33,7 @@ _NOT_OUTPUT = ("CMakeFiles", "meson-private", ".git", "site-packages", "Testing"
 _LIBRARY_ENDINGS = (".so", ".dylib", ".dll", ".pyd", ".exe")
 
 
-@dataclass(frozen=True)
+@frozen
 class Artifact:
     binary: Binary
     markers: tuple[str, ...]  # the test frameworks in it, and the other things that are named above

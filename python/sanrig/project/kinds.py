@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sanrig import files
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.settings import Settings, schema
 from sanrig.settings.loading import read_pyproject
 
@@ -18,7 +18,7 @@ _SIDE_FOLDER = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Project:
     kind: schema.Kind
     directory: Path  # what the user named; tests run from here

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from itertools import islice
 from pathlib import Path
 
 from sanrig import binary, files
 from sanrig.binary.objects import ObjectFile, objects_in
+from sanrig.frozen import frozen
 from sanrig.inside.rewriting import SOURCE
 from sanrig.project import freshness
 from sanrig.project.build import Build
@@ -21,7 +22,7 @@ _ALLOCATORS = ("malloc", "calloc", "aligned_alloc", "posix_memalign", "memalign"
 _MEMBERS_NAMED = 3
 
 
-@dataclass(frozen=True)
+@frozen
 class LinkInputs:
     steps: str = ""  # the signature of the record that this was worked out from
     plain: list[str] = field(default_factory=list)  # objects and libraries without instrumentation, described

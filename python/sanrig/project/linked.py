@@ -1,13 +1,13 @@
 """sanrig's own C files that are linked into the project's programs and libraries. They are in `inside/linked/`."""
 
 import zlib
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from sanrig import files
 from sanrig.checkers.registry import checkers_of
 from sanrig.errors import CannotVouch
+from sanrig.frozen import frozen
 from sanrig.process import Command, capture
 from sanrig.project.helper_cache import copy_or_compile
 from sanrig.project.tree import Tree, first_error
@@ -17,7 +17,7 @@ from sanrig.toolchain import Toolchain
 FOLDER = Path(__file__).parents[1] / "inside" / "linked"
 
 
-@dataclass(frozen=True)
+@frozen
 class LinkedFile:
     name: str
     link_flags: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from sanrig.errors import CannotVouch
 from sanrig.events import Unchecked
 from sanrig.frameworks.judges import SKIP_CODE, GnuJudge
 from sanrig.frameworks.suite import Rules, Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Problem
 from sanrig.project.build import Build
 from sanrig.project.tree import Tree
@@ -30,7 +31,7 @@ class Change(NamedTuple):
     separator: str = os.pathsep
 
 
-@dataclass(frozen=True)
+@frozen
 class ListedTest:
     id: str
     argv: Sequence[str]
@@ -43,7 +44,7 @@ class ListedTest:
     timeout: float | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Listing:
     """A `TestSource`."""
 

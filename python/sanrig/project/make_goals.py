@@ -5,10 +5,10 @@ import re
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.frameworks.judges import GnuJudge
+from sanrig.frozen import frozen
 from sanrig.project.listed_tests import ListedTest
 from sanrig.project.makefile import Database, Make, Rule, makefile_in
 from sanrig.project.tree import StepFailed
@@ -21,7 +21,7 @@ _RUNS_ITS_TARGET = re.compile(r"(^|[;&])[\s@]*\./\$@", re.MULTILINE)  # a test t
 _LINTS = re.compile(r"cppcheck|clang-(format|tidy)|scan-build|splint|checkpatch|sparse")
 
 
-@dataclass(frozen=True)
+@frozen
 class TestGoal:
     folder: Path
     name: str

@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig import files
 from sanrig.errors import CannotVouch
+from sanrig.frozen import frozen
 from sanrig.process import Command, capture
 from sanrig.project.tree import StepFailed, Tree, first_error
 
@@ -17,14 +17,14 @@ _RULE = re.compile(r"([^#\t:=][^:=]*)::?(?!=)([^=]*)")
 _VARIABLE = re.compile(r"^# (\S+).*\n(CC|CXX|\.DEFAULT_GOAL) :{0,2}= (.*)$", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     prerequisites: tuple[str, ...] = ()
     recipe: str = ""
     is_phony: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Database:
     rules: Mapping[str, Rule]
     variables: Mapping[str, str]  # the compilers and the default goal, not expanded
@@ -41,7 +41,7 @@ class Database:
         return found
 
 
-@dataclass(frozen=True)
+@frozen
 class Make:
     tree: Tree
     env: Mapping[str, str]

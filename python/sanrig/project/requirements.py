@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sanrig.frozen import frozen
 from sanrig.project.kinds import Project, read_setup_script
 
 _TEST_NAMES = ("test", "tests", "testing")
@@ -16,7 +16,7 @@ _PLACES = ("*.txt", "requirements*/*.txt", "[Tt]est*/*.txt")
 _FILLERS = {"requirements", "requirement", "reqs"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Needs:
     extras: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()  # arguments for `pip install`

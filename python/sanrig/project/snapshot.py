@@ -4,11 +4,11 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from sanrig import files
+from sanrig.frozen import frozen
 
 _LEFTOVERS = (".so", ".pyd", ".o", ".obj", ".pyc")
 _OUTPUT_MARKS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", files.MARKER)
@@ -48,7 +48,7 @@ def _is_output(folder: Path, ours: Sequence[Path]) -> bool:
     return any(os.path.exists(folder / name) for name in _OUTPUT_MARKS)
 
 
-@dataclass(frozen=True)
+@frozen
 class Copy:
     """The copy lies in a mirror of the folders above the package, whose other entries are links.
 

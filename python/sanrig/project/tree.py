@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig import files
 from sanrig.errors import CannotVouch
 from sanrig.events import Emit, Progress, StageStarted
+from sanrig.frozen import frozen
 from sanrig.process import Command, spawn, supervise
 
 Hint = str | Callable[[str], str]  # a function gets the failed step's output
@@ -30,7 +30,7 @@ class StepFailed(CannotVouch):
         super().__init__(f"{what} failed:\n{first_error(output)}", f"{hint} The whole log is {log}".strip())
 
 
-@dataclass(frozen=True)
+@frozen
 class Tree:
     path: Path  # a plain name for the folder: see `files.plain_path`
     profile: str

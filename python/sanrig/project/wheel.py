@@ -4,12 +4,12 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from sanrig import files
 from sanrig.events import Detail
+from sanrig.frozen import frozen
 from sanrig.inside.reuse import REUSE
 from sanrig.inside.rewriting import SOURCE
 from sanrig.project import cmake, freshness, rust, wheel_trace
@@ -33,7 +33,7 @@ def wheel_builder(space: Workspace) -> "WheelBuilder":
     return WheelBuilder(space, Venv(space.tree, "build-env", space.interpreter), defines)
 
 
-@dataclass(frozen=True)
+@frozen
 class WheelBuilder:
     space: Workspace
     venv: Venv  # holds the build requirements

@@ -4,10 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig import files
+from sanrig.frozen import frozen
 from sanrig.inside import build_watch
 from sanrig.project import ninja_graph
 from sanrig.project.interpreter import Venv
@@ -23,7 +23,7 @@ _TRACED = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Trace:
     read: set[str]
     doubt: str  # why that may not be all

@@ -1,12 +1,12 @@
 """Reads a report.json back."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sanrig import files
 from sanrig.errors import CannotVouch, UsageError
 from sanrig.events import STATEMENT_TYPES, Share, Statement
+from sanrig.frozen import frozen
 from sanrig.model import Finding, KnownFinding, SetAside, Span, TestResult
 from sanrig.records import Malformed, load_versioned, restore
 from sanrig.report.json_file import SCHEMA
@@ -17,7 +17,7 @@ REPORT_LIMIT = 1 << 30
 _HINT = "Fetch that report again, or run its job again."
 
 
-@dataclass(frozen=True)
+@frozen
 class _Stored:
     tests: tuple[TestResult, ...]
     findings: tuple[Finding, ...]

@@ -3,16 +3,17 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from sanrig.errors import ExitCode
 from sanrig.events import Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
+from sanrig.frozen import frozen
 from sanrig.model import Finding, KnownFinding, Problem, SetAside, Span, Status, TestResult
 from sanrig.report.known import Known
 
 
-@dataclass(frozen=True)
+@frozen
 class Summary:
     tests: tuple[TestResult, ...] = ()
     findings: tuple[Finding, ...] = ()

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from sanrig.frameworks.suite import Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Problem, SetAside, Status
 from sanrig.run.attempt import Attempt, Outcome
 from sanrig.run.results import Results
@@ -13,7 +13,7 @@ SEEN_ONCE = "It was seen in a shard, and did not come back when the tests were r
 _UNFINISHED = "It passed, but the run was stopped before the checks that follow it."
 
 
-@dataclass(frozen=True)
+@frozen
 class BadExit:
     """See `Attempt.has_bad_exit`."""
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sanrig.frameworks.ctest import judge
 from sanrig.frameworks.suite import ReportedCase, Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Problem, SetAside, Status
 from sanrig.process import Exit, Stop
 from sanrig.run.job import Job
@@ -29,7 +30,7 @@ class StateRecord(NamedTuple):
     has_stopped: bool = False  # for that reason, without the checks at exit
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """What the process's logs hold."""
 

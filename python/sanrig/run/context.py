@@ -4,12 +4,13 @@ import itertools
 import math
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from sanrig.environment import RunEnv
 from sanrig.events import Emit, Unchecked
 from sanrig.frameworks.suite import Suite
+from sanrig.frozen import frozen
 from sanrig.project.build import Build
 from sanrig.sanitizer.findings import FindingBuilder
 from sanrig.settings import Request
@@ -17,7 +18,7 @@ from sanrig.settings import Request
 DEFAULT_TIMEOUT = 1500.0  # CTest's
 
 
-@dataclass(frozen=True)
+@frozen
 class RunContext:
     request: Request
     build: Build

@@ -2,13 +2,14 @@
 
 import errno
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig.checkers.logs import Logs, log_files
 from sanrig.events import Detail
 from sanrig.frameworks.pytest import Pytest
 from sanrig.frameworks.suite import Suite, Topic
+from sanrig.frozen import frozen
 from sanrig.model import Problem, Span
 from sanrig.process import Exit
 from sanrig.run import evidence, state_watch, unclaimed
@@ -23,7 +24,7 @@ from sanrig.sanitizer.processes import LeakCheck, Process, read_processes
 from sanrig.sanitizer.runtime_errors import RuntimeFault, problems
 
 
-@dataclass(frozen=True)
+@frozen
 class _Read:
     """A folder of logs, as it was when its process ended."""
 

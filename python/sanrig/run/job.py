@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, TypeVar
 
 from sanrig.frameworks.suite import Framework, Suite, Test
+from sanrig.frozen import frozen
 
 
 class Watch(Enum):
@@ -16,7 +17,7 @@ class Watch(Enum):
     GO_ON = "go-on"
 
 
-@dataclass(frozen=True)
+@frozen
 class RunOptions:
     """How one process differs from the project's own command."""
 
@@ -49,7 +50,7 @@ class Job:
         return self.options.framework or self.suite.framework
 
 
-@dataclass(frozen=True)
+@frozen
 class Parallel:
     steps: Sequence["Step[Any]"]
     ranks: Sequence[int] = ()  # the place of each in the run's order; by default, that of the step that asks

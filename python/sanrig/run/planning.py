@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from sanrig.frameworks.suite import Suite, Test
+from sanrig.frozen import frozen
 from sanrig.run.history import History
 from sanrig.run.scheduling import prerequisites
 
@@ -13,7 +14,7 @@ SMALL_GROUP = 20  # tests of one file or suite, which stay together where their 
 UNKNOWN_SECONDS = 0.1
 
 
-@dataclass(frozen=True)
+@frozen
 class Policy:
     """What the engine needs of the settings and the host."""
 

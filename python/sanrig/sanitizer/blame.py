@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import dropwhile, pairwise, takewhile
 from pathlib import PurePath
 
+from sanrig.frozen import frozen
 from sanrig.model import Frame, Stack
 from sanrig.sanitizer.fingerprint_v1 import last_name
 from sanrig.sanitizer.helpers import Helpers, IsHelper, IsTest, site_past
@@ -23,7 +24,7 @@ _ALLOCATED = re.compile(r"(?i)(previously |block was )?alloc(at|')e?d")
 _DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Blame:
     place: Frame | None  # for the headline
     anchors: tuple[Frame, ...] = ()  # the places that tell this bug from others

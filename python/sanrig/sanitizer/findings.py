@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePath
 
+from sanrig.frozen import frozen
 from sanrig.model import Finding, Frame, Leak, Location, Problem, SetAside, Stack
 from sanrig.sanitizer.blame import Blamer
 from sanrig.sanitizer.fingerprint import code_digests, fingerprint
@@ -31,7 +32,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Analysis:
     """What became of each report."""
 

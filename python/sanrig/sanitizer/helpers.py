@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from sanrig.frozen import frozen
 from sanrig.model import Frame
 from sanrig.sanitizer.fingerprint_v1 import last_name
 from sanrig.sanitizer.sources import Sources
@@ -18,7 +18,7 @@ IsTest = Callable[[Frame], bool]
 IsHelper = Callable[[Frame, Frame], bool]  # gets a frame and the one that it called
 
 
-@dataclass(frozen=True)
+@frozen
 class Site:
     """Where a block was allocated or freed, seen from the first function that is no helper."""
 

@@ -1,9 +1,9 @@
 """The logs that a test process and its children leave: their names, and what they can hold."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
+from sanrig.frozen import frozen
 from sanrig.model import Problem, SetAside
 from sanrig.sanitizer.parse import parse
 from sanrig.sanitizer.reports import Report
@@ -20,7 +20,7 @@ LOG_LIMIT = 16 << 20
 TAIL_LIMIT = 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen
 class Logs:
     reports: tuple[Report, ...] = ()
     faults: frozenset[RuntimeFault] = frozenset()

@@ -1,10 +1,11 @@
 """Reads the records in which `inside/linked/accounting.c` tells of each process: its start, and its leak check."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 
+from sanrig.frozen import frozen
 from sanrig.model import Invocation
 
 PROCESS_LOG = "processes"
@@ -19,7 +20,7 @@ class LeakCheck(Enum):
     OFF = "check-off"
 
 
-@dataclass(frozen=True)
+@frozen
 class Process:
     invocation: Invocation | None = None  # None for a fork
     leak_check: LeakCheck = LeakCheck.MISSING

@@ -1,9 +1,9 @@
 """What one process logged, before symbols and source lines are known."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import Enum
 
+from sanrig.frozen import frozen
 from sanrig.model import Invocation, Leak, Stack
 
 UNKNOWN_MODULE = "<unknown module>"
@@ -25,7 +25,7 @@ class Evidence(Enum):
     SUSPECT = "suspect"  # the same, before the test has been run again
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     kind: str
     summary: str

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.errors import UsageError, suggest
 from sanrig.files import read_user_text
+from sanrig.frozen import frozen
 from sanrig.model import Stack
 
 # The runtimes must apply these themselves, or their exit code would still fail the test.
@@ -50,7 +50,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     type: str
     pattern: str

@@ -8,7 +8,6 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Set
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -49,6 +48,10 @@ class Symbolizer:
         for frame in frames:
             if frame.module and frame.offset and not frame.file:
                 wanted[frame.module].add(frame.offset)
+        if not wanted:
+            return {frame: _expand(frame, {}) for frame in frames}
+        from concurrent.futures import ThreadPoolExecutor
+
         with self._lock, ThreadPoolExecutor(4) as pool:
             known = dict(zip(wanted, pool.map(self._symbols, wanted, wanted.values()), strict=True))
         return {frame: _expand(frame, known.get(frame.module, {})) for frame in frames}

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from sanrig.errors import UsageError, suggest
+from sanrig.frozen import frozen
 from sanrig.settings.schema import Optimization, ProfileSettings, Sanitizer
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     name: str
     sanitizers: tuple[Sanitizer, ...] = ()

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sanrig.errors import UsageError
+from sanrig.frozen import frozen
 from sanrig.settings.loading import load
 from sanrig.settings.profiles import Profile, resolve_profile
 from sanrig.settings.schema import Settings
@@ -59,7 +60,7 @@ def _slurm_partition(env: Mapping[str, str]) -> Partition:
     raise UsageError("The task ids of this Slurm array are not evenly spaced.", "Give --partition I/N.")
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     directory: Path
     settings: Settings

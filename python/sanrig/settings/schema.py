@@ -1,9 +1,11 @@
 """The settings model. A key in a file is a field's name with hyphens."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Literal, NewType
+
+from sanrig.frozen import frozen
 
 SETTINGS_VERSION = 1
 
@@ -21,7 +23,7 @@ def parse_size(text: str) -> int:
     return int(float(match[1]) * (1024 if match[2] == "G" else 1)) if match else 0
 
 
-@dataclass(frozen=True)
+@frozen
 class ProfileSettings:
     """`[profile.NAME]`. What it leaves out comes from the profile that it inherits."""
 
@@ -37,12 +39,12 @@ class ProfileSettings:
     env: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class AuditSettings:
     waive: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class JobSettings:
     """`[ci.job.NAME]`: a build beside those of the matrix."""
 
@@ -59,7 +61,7 @@ class JobSettings:
     image: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CiSettings:
     requirement: str | None = None  # what pip installs sanrig from
     platforms: tuple[Platform, ...] = ("linux",)
@@ -74,7 +76,7 @@ class CiSettings:
     job: dict[str, JobSettings] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     version: int = SETTINGS_VERSION
 

@@ -1,7 +1,8 @@
 """Recognizes the raw frames that crash handlers print."""
 
 import re
-from dataclasses import dataclass
+
+from sanrig.frozen import frozen
 
 _OFFSET = r"0x(?P<offset>[0-9a-fA-F]{1,16})\b"
 
@@ -22,7 +23,7 @@ _LONGEST_LINE = 4096
 _UUID_DIGITS = 32
 
 
-@dataclass(frozen=True)
+@frozen
 class RawFrame:
     module: str
     offset: int  # from the symbol if there is one, otherwise in the module

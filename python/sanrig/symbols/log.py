@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sanrig.binary import symbol_address
 from sanrig.errors import CannotVouch
+from sanrig.frozen import frozen
 from sanrig.model import Frame
 from sanrig.sanitizer.symbolize import Symbolizer, find_symbolizer
 from sanrig.symbols.builds import Builds
@@ -16,7 +16,7 @@ from sanrig.symbols.frames import RawFrame, parse_frame
 from sanrig.symbols.store import Entry, Store
 
 
-@dataclass(frozen=True)
+@frozen
 class Symbolized:
     text: str
     frames: int  # raw frames in the log

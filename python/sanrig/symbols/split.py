@@ -8,7 +8,6 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from mmap import ACCESS_READ, mmap
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
@@ -17,6 +16,7 @@ from sanrig.binary import Image, read_images
 from sanrig.binary.pdb import pdb_key
 from sanrig.errors import CannotVouch
 from sanrig.files import replacing
+from sanrig.frozen import frozen
 from sanrig.symbols import tools
 from sanrig.symbols.store import Entry, Store
 from sanrig.symbols.strip import keep_only_dwarf, strip
@@ -25,7 +25,7 @@ _GUID_DIGITS = 32
 _DWARF_IN_BUNDLE = "Contents/Resources/DWARF"
 
 
-@dataclass(frozen=True)
+@frozen
 class SplitResult:
     """What became of one binary."""
 

@@ -10,16 +10,16 @@ Each build has files of its own, so jobs can share a store without locks, and st
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.errors import CannotVouch
 from sanrig.files import write_text
+from sanrig.frozen import frozen
 
 SCHEMA = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     build_id: str
     file: Path  # what a symbolizer is given
@@ -27,7 +27,7 @@ class Entry:
     base: int = 0  # a PE file's preferred address
 
 
-@dataclass(frozen=True)
+@frozen
 class Store:
     root: Path
 

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
+
+from sanrig.frozen import frozen
 
 HOST_SYSTEM = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
 
 
-@dataclass(frozen=True)
+@frozen
 class Toolchain:
     family: str  # names the flag table: gcc, clang, clang-cl or msvc
     version: str

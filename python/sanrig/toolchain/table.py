@@ -1,9 +1,10 @@
 """The shape of a flag table: rows that say when a flag applies, where it goes, and why."""
 
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from sanrig.frozen import frozen
 
 
 class Stage(StrEnum):
@@ -24,14 +25,14 @@ class Row(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Flag:
     stage: Stage
     words: tuple[str, ...]
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class FlagSet:
     flags: tuple[Flag, ...]
 

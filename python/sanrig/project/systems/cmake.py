@@ -5,10 +5,10 @@ import re
 import shlex
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig.events import Remark
+from sanrig.frozen import frozen
 from sanrig.project import advice, cmake, cmake_sources, cmake_targets, ctest_discovery, gtest_discovery
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
@@ -21,7 +21,7 @@ _NEEDS_MAKE = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class CMake:
     workspace: Workspace
 

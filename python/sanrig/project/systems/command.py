@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from sanrig import files
 from sanrig.frameworks.suite import Rules, Suite, Test
+from sanrig.frozen import frozen
 from sanrig.model import Problem
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
@@ -59,7 +59,7 @@ class RegisteredTests(CTest):
         return Problem("Nothing says how to run the tests of this build.", "Give --test-command.")
 
 
-@dataclass(frozen=True)
+@frozen
 class OwnCommand:
     """A `TestSource` with one test. A program that it starts directly is still split into its cases."""
 

@@ -9,11 +9,9 @@ from sanrig.model import Problem
 from sanrig.project import cmake, cmake_targets, ctest_discovery
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
-from sanrig.project.install import install, source_parent
 from sanrig.project.interpreter import Venv
 from sanrig.project.kinds import read_setup_script
 from sanrig.project.systems.protocols import Kind
-from sanrig.project.wheel import wheel_builder
 from sanrig.settings.loading import read_pyproject
 from sanrig.toolchain.model import HOST_SYSTEM
 
@@ -32,6 +30,8 @@ class Package:
 
     def configure(self) -> None:
         """Only what can be done apart from building: the backend configures as it builds."""
+        from sanrig.project.wheel import wheel_builder  # every project is asked whether it is a package
+
         wheel_builder(self._workspace).prepare()
 
     def has_tests(self) -> bool:
@@ -41,11 +41,15 @@ class Package:
         return []
 
     def build(self) -> None:
+        from sanrig.project.wheel import wheel_builder
+
         space = self._workspace
         wheel_builder(self._workspace).build()
         cmake_targets.build_for_tests(space.tree, space.env, space.jobs)
 
     def result(self) -> Build | None:
+        from sanrig.project.install import install, source_parent
+
         space, project = self._workspace, self._workspace.project
         wheel = next((space.tree.path / "wheel").glob("*.whl"), None)
         if not wheel:

@@ -1,11 +1,11 @@
 """What sanrig asks of a build system, and of a source of tests."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from sanrig.frameworks.suite import Suite
+from sanrig.frozen import frozen
 from sanrig.model import Problem
 from sanrig.project.build import Build
 from sanrig.project.builder import Workspace
@@ -37,7 +37,7 @@ class TestSource(Protocol):
         """What to tell a user whose project turns out to have none."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Kind:
     """A kind of project: how it is recognized, built and tested."""
 
