@@ -156,6 +156,15 @@ def test_an_object_is_used_again_only_while_all_that_it_read_is_the_same(project
     assert [compiles(), compiles()] == [True, True]
 
 
+@pytest.mark.parametrize("options", [["-Ipch"], ["-I", "pch"], ["-Ipch/more", "-include", "pch/a.h"]])
+def test_an_object_is_not_kept_beside_a_precompiled_header(project, launcher, tmp_path, options):
+    project.write({"a.c": '#include "a.h"', "pch/a.h": "", "pch/more/a.h": "", "pch/a.h.gch": ""})
+    store = tmp_path / "store"
+    store.mkdir()
+    assert launcher.cc("-c", "a.c", *options, **{REUSE: str(store)}).returncode == 0
+    assert not list(store.iterdir())
+
+
 def test_werror_stops_a_tests_compile_but_not_the_build(project, launcher):
     project.write({"warns.c": "#warning careful", "fine.c": "int f(int* p) { return *p; }"})
     assert launcher.cc("-Werror", "-c", "warns.c", "-o", "a.o").returncode == 0

@@ -61,6 +61,24 @@ SCIKIT_BUILD = {
     "../extra.cmake": "set(EXTRA 0)",
     "more.md": "0",
 }
+MESON = {
+    "pyproject.toml": """
+        [build-system]
+        requires = ["meson-python"]
+        build-backend = "mesonpy"
+        [project]
+        name = "ext"
+        version = "1"
+    """,
+    "meson.build": """
+        project('ext', 'c')
+        run_command('cp', files('extra.in'), meson.current_build_dir() / 'extra.h', check: true)
+        python = import('python').find_installation(pure: false)
+        python.extension_module('ext', 'ext.c', 'answer.c', install: true)
+    """,
+    "answer.c": '#include "extra.h"\nint answer(void) { return EXTRA; }',
+    "extra.in": "#define EXTRA 1",
+}
 
 
 class Package(Project):
@@ -140,6 +158,14 @@ def test_scikit_build_follows_parent_cmake_files_links_and_files_that_only_cmake
     (package.path / "linked").unlink()
     (package.path / "linked").symlink_to("../../other")
     assert package.answer() == 7
+
+
+@pytest.mark.slow
+def test_a_header_that_is_generated_again_compiles_its_readers_only_if_it_differs(tmp_path):
+    package = Package(tmp_path, MESON)
+    assert package.answer() == 1
+    assert (package.write({"ext.c": MODULE + "int more;"}).answer(), package.compiled) == (1, {"ext.c"})
+    assert (package.backdate({"extra.in": "#define EXTRA 2"}).answer(), package.compiled) == (2, {"answer.c"})
 
 
 @pytest.mark.slow

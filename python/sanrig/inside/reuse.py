@@ -1,5 +1,6 @@
-"""Keeps the objects of a build that starts from a clean copy each time, so that only what changed is compiled.
+"""Keeps a package's objects, so that only what changed is compiled.
 
+A backend may start from a clean copy each time, or write its generated headers again with new dates.
 An object is used again only for the same command, when each file that the compiler read has the same content.
 `project/wheel.py` empties the store when anything else may matter, such as a new header.
 
@@ -17,7 +18,7 @@ REUSE = "SANRIG_REUSE"  # the variable that names the store
 # These make the compiler read or write files that its depfile does not name.
 _UNLISTED_FILES = (
     *("@", "--coverage", "-ftest-coverage", "-fprofile-", "-fauto-profile", "-fmodules", "-fplugin", "-fstack-usage"),
-    *("-fdump-", "-gsplit-dwarf", "-save-temps", "-include-pch", "-Winvalid-pch", "-specs", "-Wa,", "-MMD", "-Wp,-MMD"),
+    *("-fdump-", "-gsplit-dwarf", "-save-temps", "-include-pch", "-specs", "-Wa,", "-MMD", "-Wp,-MMD"),
 )
 
 
@@ -45,6 +46,8 @@ def keep(journal_folder: str, output: str, depfile: str, rule: str, started_ns: 
         return
     inputs = []
     try:
+        if _may_use_precompiled_header():
+            return
         for path in journal.prerequisites(rule):
             then, content = journal.stamp(path), _read(path)
             if os.stat(path).st_ctime_ns > started_ns or b".incbin" in content:
@@ -56,6 +59,13 @@ def keep(journal_folder: str, output: str, depfile: str, rule: str, started_ns: 
             os.replace(draft, _slot())
     except OSError:
         pass  # it is compiled again next time
+
+
+def _may_use_precompiled_header() -> bool:
+    """gcc takes one from any folder that it searches, and its depfile then leaves out the headers inside."""
+    paths = {word.removeprefix("-I") for word in sys.argv}
+    folders = {".", *paths, *map(os.path.dirname, paths)}
+    return any(name.endswith(".gch") for folder in filter(os.path.isdir, folders) for name in os.listdir(folder))
 
 
 def _slot() -> str:

@@ -92,11 +92,10 @@ class WheelBuilder:
         return None if builds_out_of_source(self.project) else Copy(self.project.root, self.tree.path / "source")
 
     def _backend(self) -> Backend:
-        source, env = self.project.root, dict(self.space.env)
+        source, env = self.project.root, {**self.space.env, REUSE: str(self.tree.path / "reuse")}
         if self._copy:
             self._copy.make(self._ours)
             source = self._copy.path
-            env[REUSE] = str(self.tree.path / "reuse")
         if any(path.name == "Cargo.toml" for path in self._sources):
             env |= rust.cargo_variables(self.tree, self.space.profile, self.space.toolchain, source)
         return Backend(self.project, source, self.venv, env, self.defines, self.space.jobs)
@@ -133,13 +132,13 @@ class WheelBuilder:
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
-        """Ninja keeps the objects of a build outside the sources. For one in a copy, the launcher does."""
+        """Ninja asks only for objects that look old. A build in a copy asks for all, so the others can go."""
+        store = self._open_store()
         if not self._copy:
             with freshness.never_stale(self.tree):
                 yield
             return
-        store, steps = self._open_store(), Steps()
-        marker = store / "started"
+        steps, marker = Steps(), store / "started"
         marker.touch()
         try:
             yield
