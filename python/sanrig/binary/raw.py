@@ -1,5 +1,6 @@
 """Checked access to a mapped file, and symbol look-ups that stay quick with a million symbols."""
 
+import re
 import sys
 from array import array
 from collections.abc import Iterator
@@ -37,6 +38,9 @@ class ByteRange:
         offset = -1
         while (offset := self.find(text, offset + 1)) >= 0:
             yield offset
+
+    def has_match(self, pattern: bytes) -> bool:
+        return re.compile(pattern).search(self.file, self.start, self.start + self.size) is not None
 
     def __contains__(self, text: bytes) -> bool:
         return self.find(text) >= 0

@@ -35,6 +35,7 @@ class Built:
     binaries: tuple[Binary, ...]
     is_package: bool
     folder: Path  # sanrig's own, in the build's tree
+    has_avx512: bool = False  # instrumented code may expect its variables to be aligned to 64 bytes
 
 
 @frozen

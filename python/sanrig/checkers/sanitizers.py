@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, Setup
 from sanrig.checkers.cxx_library import LIBRARY_CHECKS
+from sanrig.checkers.fake_stack import needs_for_avx512
 from sanrig.checkers.openmp import needs_for_openmp
 from sanrig.sanitizer import remainder
 from sanrig.sanitizer.cuda_driver import driver_leaks
@@ -89,6 +90,7 @@ ADDRESS = Checker(
         *LIBRARY_CHECKS,
     ),
     linked=(*LINKED, "absurd_new.c"),
+    needs=needs_for_avx512,
     options=(
         Option("detect_stack_use_after_return", "1", "off by default in older runtimes"),
         Option("check_initialization_order", "1", "finds globals that are read before their constructor"),

@@ -15,7 +15,7 @@ from sanrig.project import inside_install
 from sanrig.project.build import Build, Installed
 from sanrig.project.builder import host_settings
 from sanrig.project.install import source_parent
-from sanrig.project.inventory import OWN_DELETE, OWN_SUPPRESSIONS
+from sanrig.project.inventory import AVX512, OWN_DELETE, OWN_SUPPRESSIONS
 from sanrig.project.linked import coverage_preloads
 from sanrig.sanitizer import options, suppressions
 from sanrig.sanitizer.cuda_driver import DRIVER_RULES
@@ -53,7 +53,8 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
         python=_python_entries(build, build.installed) if build.installed else (),
     )
     binaries = tuple(artifact.binary for artifact in build.all_artifacts)
-    env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside))
+    has_avx512 = any(AVX512 in artifact.markers for artifact in build.all_artifacts)
+    env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside, has_avx512))
     _prepare_python(build, env)
     if build.toolchain.system == "windows":
         from sanrig.environment.dlls import stage_runtime

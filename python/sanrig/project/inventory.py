@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sanrig import binary, files
 from sanrig.binary import Binary, is_cuda_dll
@@ -14,12 +14,18 @@ from sanrig.frameworks.native import FRAMEWORKS
 from sanrig.frameworks.reported import MARKED_FORMATS
 from sanrig.frozen import frozen
 
+if TYPE_CHECKING:
+    from sanrig.binary.elf_tables import ElfTables
+
 OWN_SUPPRESSIONS = "own suppressions"
 DEVICE_CODE = "device code"
 RUST = "Rust"
 OWN_MALLOC = "own malloc"
 OWN_NEW = "own operator new"  # sanrig's absurd_new.c counts too
 OWN_DELETE = "own operator delete"
+AVX512 = "AVX-512"
+# vmovaps, vmovapd, vmovdqa32 and vmovdqa64 on 512 bits, by their EVEX encoding
+_ALIGNED_MOVE = rb"\x62[\x61\x71\xe1\xf1\x41\x51\xc1\xd1][\x7c\x7d\xfd][\x48-\x4f\xc9-\xcf][\x28\x29\x6f\x7f]"
 _OPERATOR_DELETE = "_ZdlPv"
 OPERATOR_NEW = ("_Znwm", "_Znwj")
 _MARKERS = {
@@ -50,7 +56,7 @@ class Artifact:
 
 def take_inventory(paths: Iterable[Path], cache: Path) -> tuple[Artifact, ...]:
     """Only files that changed since the last time are read."""
-    key = files.digest(_MARKERS)
+    key = files.digest(_MARKERS, _ALIGNED_MOVE)
     before = files.recall(cache, key) or {}
     now: dict[str, list[Any]] = {}
     for path in sorted({os.path.realpath(path) for path in paths}):
@@ -82,18 +88,27 @@ def _inspect(path: Path) -> dict[str, Any] | None:
         if facts := binary.read(path):
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 markers = [name for name, marker in _MARKERS.items() if data.find(marker) >= 0]
-                markers += _own_allocators(facts, data) if facts.format == "elf" else []
+                if facts.format == "elf":
+                    markers += _elf_markers(facts, data)
             if facts.format == "pe" and OWN_SUPPRESSIONS in markers:  # ASan's part of every module has that name
                 markers.remove(OWN_SUPPRESSIONS)
             return {"binary": asdict(facts), "markers": markers}
     return None
 
 
-def _own_allocators(facts: Binary, data: mmap.mmap) -> list[str]:
-    """A library's exported allocator loses to the sanitizer's, which is loaded before it. A hidden one does not."""
+def _elf_markers(facts: Binary, data: mmap.mmap) -> list[str]:
     from sanrig.binary.elf_tables import ElfTables
 
     tables = ElfTables(data)
+    markers = _own_allocators(facts, tables)
+    code = tables.section(".text")
+    if code and "address" in facts.instrumented and code.has_match(_ALIGNED_MOVE):
+        markers.append(AVX512)
+    return markers
+
+
+def _own_allocators(facts: Binary, tables: "ElfTables") -> list[str]:
+    """A library's exported allocator loses to the sanitizer's, which is loaded before it. A hidden one does not."""
     if tables.bindings("__interceptor_malloc"):  # a static runtime, whose allocator this is
         return []
     defined = {OWN_MALLOC: tables.bindings("malloc"), OWN_NEW: tables.bindings(*OPERATOR_NEW)}
