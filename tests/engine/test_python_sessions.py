@@ -80,6 +80,14 @@ FILES = {
                 if offsets.get() == 16: return
             assert False
     """,
+    "referrers/test_holders.py": """
+        import ext
+        from gc import get_referrers
+        HOLDER = [set()]
+        def test_sees_what_was_imported():
+            found = get_referrers(HOLDER[0])
+            assert found == [HOLDER]
+    """,
     "stopped/test_slow.py": """
         import ext, os, time
         runs = []
@@ -126,6 +134,10 @@ def test_a_memory_error_during_the_leak_check_is_a_finding(package):
 
 def test_thread_local_data_neither_crashes_the_leak_check_nor_looks_lost(package):
     assert not package.test("--", "threads").expect(0).report["set_aside"]
+
+
+def test_the_garbage_collector_names_the_same_referrers_as_under_pytest(package):
+    assert set(package.test("--", "referrers").expect(0).statuses.values()) == {"passed"}
 
 
 def test_an_interrupted_suspect_has_not_passed(package, tmp_path):

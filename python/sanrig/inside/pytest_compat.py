@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -49,6 +50,17 @@ def make_patient() -> None:
         checks = [check for check in HealthCheck if check.name in ("too_slow", "differing_executors")]
         settings.register_profile("sanrig", settings.default, deadline=None, suppress_health_check=checks)
         settings.load_profile("sanrig")
+
+
+def keep_referrers_visible() -> None:
+    """sanrig freezes the imported objects for speed. That hides them from gc.get_referrers, which hypothesis calls."""
+    search = gc.get_referrers
+
+    def get_referrers(*objects: Any) -> list[Any]:
+        gc.unfreeze()
+        return [referrer for referrer in search(*objects) if referrer is not objects]
+
+    gc.get_referrers = get_referrers
 
 
 def stay_out_of_coverage(config: pytest.Config) -> None:

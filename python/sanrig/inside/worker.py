@@ -59,6 +59,7 @@ class Worker(Runner):
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         pytest_compat.make_patient()
+        pytest_compat.keep_referrers_visible()
         pytest_compat.stay_out_of_coverage(session.config)
 
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
