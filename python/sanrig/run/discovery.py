@@ -116,10 +116,17 @@ def collect_python(
     launcher.server_folders.append(collection.server.folder)  # its reports still count
     context.emit(Remark(f"No test was collected from the sources, so those installed with {with_tests[0]} run."))
     errors = (outcome.output.strip() for outcome in collection.uncollected.values() if outcome.status.is_failure)
-    cause = "".join(f" {error.splitlines()[-1].removeprefix('E ').strip()[:200]}" for error in errors if error)
+    cause = "".join(f" {_last_error(error)}" for error in errors if error)
     context.unchecked(f"Tests in the sources that the wheel leaves out: pytest could not collect them.{cause}")
     paths = [str(installed.site / name) for name in with_tests]  # a name could also mean a folder in the sources
     return _collect(context, launcher, installed, interpreter, paths)
+
+
+def _last_error(output: str) -> str:
+    """pytest marks an exception's lines with E, and may print local variables after them."""
+    lines = output.splitlines()
+    marked = [line.removeprefix("E ") for line in lines if line.startswith("E ")]
+    return (marked or lines)[-1].strip()[:200]
 
 
 def _has_tests(package: Path) -> bool:
