@@ -80,6 +80,7 @@ ADDRESS = Checker(
     flags=(
         Row("gnu", Stage.COMPILE, "-fno-common", "ASan cannot guard common symbols"),
         Row("gcc", Stage.COMPILE, "-fno-tree-dse -fno-tree-dce", "keeps a bad store or load whose result is unused"),
+        Row("gcc", Stage.COMPILE, "-fno-stack-protector", "with it, gcc before 14 misaligns local variables"),
         Row("msvc", Stage.COMPILE, "/fsanitize-address-use-after-return", "MSVC leaves that check out by default"),
         Row(
             "!gnu",
