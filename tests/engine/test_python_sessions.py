@@ -90,9 +90,14 @@ FILES = {
     """,
     "stopped/test_slow.py": """
         import ext, os, time
-        runs = []
+        runs, firsts = [], []
+        def test_suspect_that_can_run_only_once():
+            ext.lose()
+            firsts.append(1)
+            assert firsts == [1]
         def test_suspect():
             ext.lose()
+            time.sleep(0.2)
             if runs: open(os.environ["REPEATING"], "w"), time.sleep(100)
             runs.append(1)
     """,
@@ -140,11 +145,11 @@ def test_the_garbage_collector_names_the_same_referrers_as_under_pytest(package)
     assert set(package.test("--", "referrers").expect(0).statuses.values()) == {"passed"}
 
 
-def test_an_interrupted_suspect_has_not_passed(package, tmp_path):
+def test_an_interrupted_suspect_has_neither_passed_nor_failed(package, tmp_path):
     process = package.start("test", "--", "stopped", env={"REPEATING": str(tmp_path / "repeating")})
     wait_until((tmp_path / "repeating").exists, 300)
     process.send_signal(signal.SIGTERM)
-    assert "passed" not in package.finish(process).expect(130).statuses.values()
+    assert {"passed", "failed"}.isdisjoint(package.finish(process).expect(130).statuses.values())
 
 
 def test_tests_that_are_not_collected_again_are_named_without_a_process_for_each(package):

@@ -47,6 +47,8 @@ class Accounts:
         # A process that could not load the instrumented code has said nothing about its tests.
         for symptom in {finding.id for finding in attempt.findings} if attempt.lacked_runtime else symptoms_of(attempt):
             self._seen[attempt.suite, symptom].append(attempt)
+        if attempt.job.options.repeats_tests:
+            self._excuse_repeats(attempt)
 
     def settle(self, suite: Suite, *symptoms: Symptom) -> None:
         """They have become a result or a finding."""
@@ -85,6 +87,18 @@ class Accounts:
             self._results.events.append(Problem(message, "Run again with -v, and read their logs."))
         for test in self._passed.intersection(missing):
             self._results.record(test, Outcome(Status.NOT_RUN, note=_UNFINISHED))
+
+    def _excuse_repeats(self, attempt: Attempt) -> None:
+        """No test has promised that it can run twice. This holds even if the run is stopped now."""
+        for test, outcome in attempt.outcomes.items():
+            if outcome.status is Status.FAILED and test != attempt.culprit:
+                reason = "It failed when it was repeated to look for leaks."
+                self._results.set_aside(SetAside("failed-when-repeated", reason, (test.id,)))
+                self.forget(attempt, test)
+        if attempt.has_bad_exit and not attempt.exit.is_abnormal:
+            reason = f"pytest {attempt.exit} after it had repeated some tests."
+            self._results.set_aside(SetAside("failed-when-repeated", reason))
+            self.forget(attempt, BadExit())
 
     def _open_suspicions(self) -> Iterator[tuple[Suite, Finding]]:
         return ((suite, finding) for (suite, name), finding in self._suspected.items() if self.is_open(suite, name))

@@ -30,6 +30,7 @@ class RunOptions:
     explain: bool = False  # slower, for fuller stacks
     to_stderr: bool = False  # raw reports, where a death test expects them
     needs_all: bool = False  # a leak that the process pins on one test may need the others to show
+    repeats_tests: bool = False  # each runs several times in this process
     framework: Framework | None = None  # in place of the suite's
     variables: tuple[tuple[str, str], ...] = ()  # sanitizer options, after the test's own
     patience: float = 1.0  # times the time limit

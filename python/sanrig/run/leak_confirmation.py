@@ -7,7 +7,6 @@ from itertools import groupby
 from sanrig.frameworks.pytest import Mode, Pytest
 from sanrig.frameworks.suite import Test
 from sanrig.model import SetAside, Status
-from sanrig.run.accounting import BadExit
 from sanrig.run.attempt import Attempt
 from sanrig.run.job import Parallel, RunOptions, Step
 from sanrig.run.suite_run import SuiteRun
@@ -83,31 +82,21 @@ def _quickest_first(suspects: Sequence[Test], first: Attempt) -> list[Test]:
 def _repeat(run: SuiteRun, mode: Mode, tests: Sequence[Test], traced: Sequence[Test]) -> Step[list[Attempt]]:
     reason = "they may have leaked" if mode is Mode.CONFIRM else "a leak did not come back alone"
     options = RunOptions(
-        may_fork=True, needs_all=mode is Mode.TRACE, framework=Pytest(mode, tuple(traced)), patience=PATIENCE
+        may_fork=True,
+        needs_all=mode is Mode.TRACE,
+        repeats_tests=True,
+        framework=Pytest(mode, tuple(traced)),
+        patience=PATIENCE,
     )
     attempts = []
     while not set(traced).isdisjoint(tests):
         attempt = yield from run.attempt(tests, reason, options)
         attempts.append(attempt)
-        _excuse_failures(run, attempt)
         if not attempt.culprit:
             break
         _judge_death(run, attempt, attempt.culprit)
         tests = [test for test in tests if test != attempt.culprit]
     return attempts
-
-
-def _excuse_failures(run: SuiteRun, attempt: Attempt) -> None:
-    """No test has promised that it can run twice."""
-    for test, outcome in attempt.outcomes.items():
-        if outcome.status is Status.FAILED and test != attempt.culprit:
-            reason = "It failed when it was repeated to look for leaks."
-            run.results.set_aside(SetAside("failed-when-repeated", reason, (test.id,)))
-            run.accounts.forget(attempt, test)
-    if attempt.has_bad_exit and not attempt.exit.is_abnormal:
-        reason = f"pytest {attempt.exit} after it had repeated some tests."
-        run.results.set_aside(SetAside("failed-when-repeated", reason))
-        run.accounts.forget(attempt, BadExit())
 
 
 def _judge_death(run: SuiteRun, attempt: Attempt, test: Test) -> None:
