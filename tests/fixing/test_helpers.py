@@ -31,6 +31,21 @@ AT_FAULT = (
     "T* f(void) { return copy(get(8)); }",
     "status f(void) { T* p; status s = get(&p); return s; }",
 )
+GETTERS = (
+    "T* f(T* list) { T* p = item(list); Py_XINCREF(p); return p; }",
+    "T* f(Box* b) { Py_XINCREF((T*)b->item); return b->item; }",
+    "int f(T* d, T** out) { *out = item(d); Py_XINCREF(*out); return *out != NULL; }",
+    "int f(T* d, T** out) { T* p = item(d); if (p) { Py_XINCREF(p); *out = p; return 1; } return 0; }",
+)
+KEEPERS = (
+    "T* f(T* p) { Py_XINCREF(p); return wrap(p); }",
+    "T* f(T* p) { Py_XINCREF(p); Py_INCREF(p); return p; }",
+    "T* f(T* p) { Py_XINCREF(p); if (bad()) return NULL; return p; }",
+    "T* f(Box* b) { Py_XINCREF(b->item); if (bad()) return NULL; return b->item; }",
+    "T* f(Box* b, T* p) { b->item = p; Py_XINCREF(p); return p; }",
+    "T* f(Box* b, T* p) { b->item = p; Py_XINCREF(b->item); return b->item; }",
+    "void f(T* p) { Py_XINCREF(p); }",
+)
 
 
 def call_in(folder, source, name="get", suffix=".c"):
@@ -43,6 +58,12 @@ def call_in(folder, source, name="get", suffix=".c"):
 @pytest.mark.parametrize("source", ALLOCATORS + AT_FAULT)
 def test_an_allocator_cannot_lose_its_block(tmp_path, source, suffix):
     assert allocators.only_allocates(call_in(tmp_path, source, suffix=suffix)) == (source in ALLOCATORS)
+
+
+@pytest.mark.parametrize("suffix", [".c", ".cc"])
+@pytest.mark.parametrize("source", GETTERS + KEEPERS)
+def test_a_getter_cannot_lose_its_reference(tmp_path, source, suffix):
+    assert allocators.only_takes_reference(call_in(tmp_path, source, "Py_XINCREF", suffix)) == (source in GETTERS)
 
 
 @pytest.mark.parametrize(
@@ -99,10 +120,14 @@ def test_a_block_is_lost_with_the_variable_that_holds_it(tmp_path, source, is_ho
 
 
 @given(
-    st.sampled_from(ALLOCATORS + AT_FAULT), st.integers(0, 110), st.integers(0, 12), st.text("(){};*&=!p,", max_size=3)
+    st.sampled_from(ALLOCATORS + AT_FAULT + GETTERS + KEEPERS),
+    st.integers(0, 110),
+    st.integers(0, 12),
+    st.text("(){};*&=!p,", max_size=3),
 )
 def test_source_that_does_not_parse_raises_nothing(tmp_path_factory, source, start, length, junk):
     call = call_in(tmp_path_factory.getbasetemp(), source[:start] + junk + source[start + length :])
     if call:
-        assert {allocators.only_allocates(call), releasers.only_releases(call)} <= {True, False}
+        readers = (allocators.only_allocates, allocators.only_takes_reference, releasers.only_releases)
+        assert {read(call) for read in readers} <= {True, False}
         assert initializers.filled_parameter(call) in (None, 0, 1)

@@ -24,6 +24,8 @@ COUNTS = {
     "type_is_released_twice": ("reference-over-release", "hasty_dealloc"),
     "item_of_a_global": ("reference-leak", "look_up", "// lost"),
     "between_innocent_calls": ("leak", "wrap", "// lost"),
+    "result_of_a_getter": ("reference-leak", "has_key", "get_item"),
+    "result_of_two_getters": ("leak", "has_first"),
     "constant": ("reference-leak", "keep_constant"),
     "parameter": ("reference-leak", "keep_parameter"),
     "object_of_the_project": ("leak", "keep_made_here"),

@@ -1,4 +1,4 @@
-"""Tells from a function's source whether it only hands a new block on to its caller.
+"""Tells from a function's source whether it only hands a new block, or a new reference, on to its caller.
 
 Such a helper cannot be what lost the block. Whatever this file cannot follow counts as no helper.
 """
@@ -34,6 +34,30 @@ def only_allocates(call: Node) -> bool:
         return _may_return_block(body, call)
     if not target or not (_is_out_parameter(target, body) or _variable(target, body)):
         return False
+    return _is_handed_back(call, target, body)
+
+
+def only_takes_reference(call: Node) -> bool:
+    """Whether the function around this call gives the call's reference to its own caller, as a getter does."""
+    is_statement = call.parent is not None and call.parent.type == "expression_statement"
+    if not (is_statement and _TAKES_A_REFERENCE.fullmatch(callee_of(call)) and arguments(call)):
+        return only_allocates(call)
+    body, target = syntax.enclosing_body(call), bare(arguments(call)[0])
+    return not _is_stored(target, body) and _is_handed_back(call, target, body)
+
+
+def _is_stored(value: Node, body: Node) -> bool:
+    """Then the reference may be for the place that holds it, even if the function also returns the object."""
+    for node in syntax.walk(body):
+        if node.type == "assignment_expression":
+            place, source = operands(node)[0], bare(operands(node)[-1])
+            is_own = _variable(place, body) or _is_out_parameter(place, body)
+            if not is_own and text(value) in (text(place), text(source)):
+                return True
+    return False
+
+
+def _is_handed_back(call: Node, target: Node, body: Node) -> bool:
     try:
         return _Paths(call, target, body).all_hand_it_back()
     except RecursionError:  # a generated chain of a thousand `else if`
@@ -120,7 +144,7 @@ class _Paths:
     def __init__(self, call: Node, target: Node, body: Node) -> None:
         self._call, self._body = call, body
         self._first = _State.DELIVERED if _is_out_parameter(target, body) else _State.HELD
-        self._names = {_variable(target, body)} - {""}
+        self._names = {_variable(target, body) or text(target)}
         self._jumps: dict[str, States] = defaultdict(set)  # by label, or "break"
         self._borrowers: States = set()  # calls after which the block is still used
         self._exits: States = set()  # of the ways out that do not return it

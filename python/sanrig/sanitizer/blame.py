@@ -65,7 +65,9 @@ class Blamer:
         is_test = _test_code(_own(frames))
         is_releaser = self._releaser(frames, freed)
         release = site_past(freed, is_test, is_releaser)
-        if report.kind in _LEAKS and first.title != REFERENCE_STACK:
+        if first.title == REFERENCE_STACK:
+            site = self._helpers.referencing_site(frames, is_test)
+        elif report.kind in _LEAKS:
             site = self._helpers.owning_site(frames, is_test)
         elif _BAD_RELEASE.fullmatch(report.kind):
             site = site_past(frames, is_test, is_releaser)

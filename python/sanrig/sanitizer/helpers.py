@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # the parser is only loaded once there is a finding
 
 IsTest = Callable[[Frame], bool]
 IsHelper = Callable[[Frame, Frame], bool]  # gets a frame and the one that it called
+_RETURNS_A_SINGLETON = re.compile(r"\bPy_RETURN_[A-Z]+\s*;")
 
 
 @frozen
@@ -51,6 +52,7 @@ class Helpers:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self._only_allocates = cache(self._read_allocation)
+        self._only_takes_reference = cache(self._read_reference)
         self._filled_parameter = cache(self._read_initializer)
         self.only_releases = cache(self._read_release)
         self.releases_argument = cache(self._read_released_argument)
@@ -69,6 +71,10 @@ class Helpers:
         if not holder:
             return site
         return Site((*site.helpers, *outer[1 : outer.index(holder)]), holder)
+
+    def referencing_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+        """Past the getters, to the function that has to release the reference."""
+        return site_past(frames, is_test, self._only_takes_reference)
 
     def _holder(self, frames: Sequence[Frame], is_test: IsTest) -> Frame | None:
         """The function whose local structure the block was put into."""
@@ -89,6 +95,15 @@ class Helpers:
 
         call = self._call(frame, callee)
         return call is not None and only_allocates(call)
+
+    def _read_reference(self, frame: Frame, callee: Frame) -> bool:
+        from sanrig.sanitizer.allocators import only_takes_reference
+
+        line = self._sources.lines(frame.file)[frame.line - 1 : frame.line]
+        if any(map(_RETURNS_A_SINGLETON.search, line)):
+            return True
+        call = self._call(frame, callee)
+        return call is not None and only_takes_reference(call)
 
     def _read_initializer(self, frame: Frame, callee: Frame) -> int | None:
         from sanrig.sanitizer.initializers import filled_parameter

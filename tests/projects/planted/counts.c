@@ -62,6 +62,27 @@ FUNCTION(wrap) {
   return Py_BuildValue("[O]", argument);
 }
 
+static int get_item(PyObject* dict, const char* key, PyObject** result) {
+  PyObject* item = PyDict_GetItemString(dict, key);
+  *result = Py_XNewRef(item);
+  return item != NULL;
+}
+
+static PyObject* get_first(PyObject* list) {
+  PyObject* item = PyList_GetItem(list, 0);
+  Py_XINCREF(item);
+  return item;
+}
+
+static PyObject* first_or_null(PyObject* list) { return PyList_Size(list) ? get_first(list) : NULL; }
+
+FUNCTION(has_key) {
+  PyObject* value;
+  return PyBool_FromLong(get_item(argument, "key", &value));
+}
+
+FUNCTION(has_first) { return PyBool_FromLong(first_or_null(argument) != NULL); }
+
 FUNCTION(keep_constant) { return PyLong_FromLong(Py_NewRef(argument) != NULL); }
 
 FUNCTION(keep_either) { return PyLong_FromLong(2 + (Py_NewRef(argument) != NULL)); }
@@ -127,6 +148,8 @@ FUNCTION(pop) { return PyObject_CallMethod(argument, "pop", NULL); }
 static PyMethodDef functions[] = {
     METHOD(look_up),
     METHOD(wrap),
+    METHOD(has_key),
+    METHOD(has_first),
     METHOD(keep_constant),
     METHOD(keep_either),
     METHOD(keep_parameter),

@@ -39,6 +39,14 @@ def test_between_innocent_calls():
     assert counts.pair(item)[0] is wrapped[0]
 
 
+def test_result_of_a_getter():
+    counts.has_key(SETTINGS)
+
+
+def test_result_of_two_getters():
+    counts.has_first([Thing()])
+
+
 def test_constant():
     counts.keep_constant(2.5)
 
