@@ -15,7 +15,7 @@ from statistics import median
 from harness import SANRIG, Job, main, run, write
 from speed import CASES, DISCOVERED, PARAMETERIZED
 
-from sanrig.project.tools import tool
+from sanrig.build.tools import tool
 
 ROUNDS = 3
 SMALL_FILES = 300

@@ -22,14 +22,14 @@ from typing import Any
 from harness import SANRIG, Job, run
 from planting import SWITCH_HEADER, Bug, bugs_in, copy_project, with_switches
 
-from sanrig.model import Baseline, Finding, KnownFinding
+from sanrig.checkers.logs.sanitizer_reports import parse
+from sanrig.checkers.options import READABLE, format_options
+from sanrig.core.model import Baseline, Finding, KnownFinding
+from sanrig.findings.from_reports import FindingBuilder
+from sanrig.findings.sources import Sources
+from sanrig.findings.symbols.symbolizer import Symbolizer
+from sanrig.findings.syntax import trees
 from sanrig.report.known import Known
-from sanrig.sanitizer import syntax
-from sanrig.sanitizer.findings import FindingBuilder
-from sanrig.sanitizer.options import READABLE, format_options
-from sanrig.sanitizer.parse import parse
-from sanrig.sanitizer.sources import Sources
-from sanrig.sanitizer.symbolize import Symbolizer
 
 MOST_BUGS = 25  # of each sort, in each library
 MOST_TESTS = 8  # for each bug
@@ -130,7 +130,7 @@ class Library:
 
 
 def _function_lines(path: Path, line: int) -> range:
-    body = syntax.body_at(path, line)
+    body = trees.body_at(path, line)
     return range(body.start_point.row + 1, body.end_point.row + 2) if body else range(0)
 
 

@@ -23,7 +23,7 @@ from pathlib import Path
 from harness import SANRIG
 from planting import Entry, copy_project, declare_marks, entries_in, with_insertions
 
-from sanrig.sanitizer.roles import Roles
+from sanrig.findings.roles import Roles
 
 KINDS = {"overflow": "heap-buffer-overflow", "use-after-free": "heap-use-after-free", "leak": "leak"}
 SORTS = ("overflow", "leak", "use-after-free", "leak", "assertion")  # leaks have the most ways to get lost

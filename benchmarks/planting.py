@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from sanrig.sanitizer import syntax
+from sanrig.findings.syntax import trees
 
 SWITCH_HEADER = r"""
 extern char* getenv(const char*);
@@ -102,7 +102,7 @@ def entries_in(folder: Path, file: Path) -> Iterator[Entry]:
     data = (folder / file).read_bytes()
     if file.suffix == ".py":
         yield from _python_entries(file, data)
-    for body in syntax.function_bodies(folder / file):
+    for body in trees.function_bodies(folder / file):
         function = body.parent
         if function and function.type == "function_definition" and function.child_by_field_name("declarator"):
             head = data[function.start_byte : body.start_byte]
@@ -135,7 +135,7 @@ def with_insertions(data: bytes, marks: Mapping[Entry, Path], sort: str = "") ->
 
 def declare_marks(path: Path) -> None:
     """Give a C or C++ file the declaration that `with_insertions` needs. It stays, so that no line moves later."""
-    if syntax.function_bodies(path):
+    if trees.function_bodies(path):
         path.write_bytes(_MKDIR + path.read_bytes().removeprefix(codecs.BOM_UTF8))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import SANRIG, Job, compare, main, run, write
 
-from sanrig.project.tools import tool
+from sanrig.build.tools import tool
 
 NAMES = [f"t{number}" for number in range(200)]
 PROGRAM = "#include <stdlib.h>\nvoid* volatile sink;\nint main(void) { free(sink = malloc(8)); }\n"

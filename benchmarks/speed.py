@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import SANRIG, Job, compare, main, run, write
 
-from sanrig.project.tools import tool
+from sanrig.build.tools import tool
 
 GTEST_PROJECT = """cmake_minimum_required(VERSION 3.20)
 project(bench CXX)
@@ -145,9 +145,7 @@ def scale(work: Path) -> Iterator[str]:
     large, small = compare(*jobs)
     yield f"{large.seconds:.2f} s against {small.seconds:.2f} s: {large.seconds / small.seconds:.1f} times"
     # The cases' own process is larger than sanrig's, so sanrig reports on itself.
-    script = (
-        "import atexit, sanrig.cli; atexit.register(lambda: print(open('/proc/self/status').read())); sanrig.cli.main()"
-    )
+    script = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); import sanrig.__main__"
     run(Job([sys.executable, "-c", script, *jobs[0].argv[1:]], jobs[0].cwd))
     peak = (jobs[0].cwd / ".benchmark.log").read_text().partition("VmHWM:")[2].split()[0]
     yield f"sanrig itself peaks at {int(peak) / 1024:.0f} MiB"

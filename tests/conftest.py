@@ -8,6 +8,8 @@ pytest.register_assert_rewrite("support")
 from support import Project  # noqa: E402
 from support.guard import Guard  # noqa: E402
 
+pytest_plugins = ["support.shared_projects"]
+
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.register_profile("fuzz", max_examples=20_000, deadline=None, database=None)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -1,3 +1,3 @@
-from sanrig.cli import main
+from sanrig.commands import main
 
 main()

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypedDict, Unpack
 
-from sanrig.errors import CannotVouch, ExitCode, SanrigError, UsageError, suggest
-from sanrig.model import Finding, Status, TestResult
+from sanrig.core.errors import CannotVouch, ExitCode, SanrigError, UsageError, suggest
+from sanrig.core.model import Finding, Status, TestResult
 from sanrig.report import baseline
 from sanrig.report.reading import read_report
 from sanrig.report.text import verdict

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sanrig.checkers.logs import log_files, read_logs
+from sanrig.checkers.log_folder import log_files, read_logs
 
 CUT_OFF = "a.c:3:5: runtime error: signed integer overflow: 1 + 2147483647\n"
 WHOLE = f"{CUT_OFF}SUMMARY: UndefinedBehaviorSanitizer: signed-integer-overflow a.c:3:5 in\n"

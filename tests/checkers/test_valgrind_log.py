@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sanrig.checkers.logs import log_files, read_logs
-from sanrig.model import Frame, Leak
-from sanrig.sanitizer.reports import Evidence
-from sanrig.sanitizer.valgrind import parse_valgrind
+from sanrig.checkers.log_folder import log_files, read_logs
+from sanrig.checkers.valgrind.xml_log import parse_valgrind
+from sanrig.core.model import Frame, Leak
+from sanrig.findings.reports import Evidence
 
 END = "</valgrindoutput>"
 FREED = "Address 0x4a42040 is 0 bytes inside a block of size 1,024 free'd"

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sanrig import ci
 from sanrig.ci.plan import OLDEST_PYTHON, make_plan
 from sanrig.ci.scripts import Scripts
-from sanrig.errors import UsageError
+from sanrig.core.errors import UsageError
 from sanrig.settings import Settings
 from sanrig.settings.schema import CiSettings, JobSettings
 from support import ROOT, Project, needs

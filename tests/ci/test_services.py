@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ci.reports import RING_BUGS, essence, read
 from support import ROOT, Project, Run, environment, needs
+from support.reports import RING_BUGS, essence, read
 
 pytestmark = pytest.mark.slow
 

@@ -121,7 +121,7 @@ def test_a_reader_that_has_gone_loses_no_finding(exits, redirection):
 
 
 def test_an_internal_error_cannot_vouch_and_leaves_a_report(exits):
-    script = "import sanrig.cli, sanrig.run.executor as e; e.Executor.run = None; sanrig.cli.main()"
+    script = "import sanrig.commands, sanrig.execute.executor as e; e.Executor.run = None; sanrig.commands.main()"
     process = subprocess.Popen(
         [sys.executable, "-c", script, "test"], cwd=exits.path, env=environment(), stdout=subprocess.PIPE, text=True
     )

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from engine.generate import CTestProject, pytest_module, pytest_project
-from sanrig.project.tools import tool
+from sanrig.build.tools import tool
 from support import Project, environment, needs_gtest, needs_header
+from support.generated_suites import CTestProject, pytest_module, pytest_project
 
 SEEDS = range(*map(int, os.environ.get("SANRIG_TESTS_SEEDS", "0:25").split(":")))
 CATCH2_V3 = os.environ.get("SANRIG_TESTS_CATCH2_V3", "")

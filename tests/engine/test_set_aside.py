@@ -5,18 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from engine.world import World, finding, make_suite
-from sanrig.frameworks.pytest import Mode
+from sanrig.core.model import Frame, Leak, Stack, Status
+from sanrig.core.process import Exit
+from sanrig.engine.attempt import Evidence, Outcome
+from sanrig.execute.evidence import with_messages
+from sanrig.findings import reports
+from sanrig.findings.from_reports import FindingBuilder
+from sanrig.findings.sources import Sources
+from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.frameworks.suite import Message, Rules, Topic
-from sanrig.model import Frame, Leak, Stack, Status
-from sanrig.process import Exit
-from sanrig.run.attempt import Evidence, Outcome
-from sanrig.run.evidence import with_messages
-from sanrig.sanitizer import reports
-from sanrig.sanitizer.findings import FindingBuilder
-from sanrig.sanitizer.sources import Sources
-from sanrig.sanitizer.symbolize import Symbolizer
+from sanrig.pytests.framework import Mode
 from support import needs_gtest
+from support.world import World, finding, make_suite
 
 
 def fails_beside_others(attempt):

@@ -6,18 +6,18 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from engine.world import ERRATIC, STEADY, World, make_suite
-from sanrig.errors import ExitCode
+from sanrig.checkers.logs.runtime_errors import RuntimeFault
+from sanrig.core.errors import ExitCode
+from sanrig.core.model import Status
+from sanrig.core.process import Exit
+from sanrig.engine.attempt import Attempt, Evidence
+from sanrig.engine.job import Job
+from sanrig.engine.planning.history import History
+from sanrig.engine.planning.selection import share
+from sanrig.engine.planning.shards import Policy
 from sanrig.frameworks.suite import Rules
-from sanrig.model import Status
-from sanrig.process import Exit
 from sanrig.report.summary import Summary
-from sanrig.run.attempt import Attempt, Evidence
-from sanrig.run.history import History
-from sanrig.run.job import Job
-from sanrig.run.planning import Policy
-from sanrig.run.selection import share
-from sanrig.sanitizer.runtime_errors import RuntimeFault
+from support.world import ERRATIC, STEADY, World, make_suite
 
 KINDS = ("plain", "separate", "whole", "pytest")
 policies = st.builds(

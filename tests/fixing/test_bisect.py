@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sanrig.core.model import Location
 from sanrig.fixing.following import origin_of
-from sanrig.model import Location
 from support import HEADER, Project, needs
 
 pytestmark = needs("git")

@@ -6,7 +6,7 @@ from dataclasses import fields
 
 import pytest
 
-from sanrig.cli import COMMANDS
+from sanrig.commands import COMMANDS
 from sanrig.settings.profiles import BUILT_IN
 from sanrig.settings.schema import ProfileSettings, Settings
 from support import ROOT

@@ -6,7 +6,7 @@ from pathlib import Path
 from support import ROOT, needs
 from support.wine import COMPILER_RT, TOOLS, windows_path
 
-SOURCES = ROOT / "tests/platforms/sdk"
+SOURCES = ROOT / "tests/core/platforms/sdk"
 MINGW = "x86_64-w64-mingw32-gcc-posix"
 _C_LIBRARY = """abort atoi calloc exit free malloc memcpy memset strcmp
     _configure_narrow_argv _crt_atexit _initterm _initterm_e __p___argc __p___argv"""

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from sanrig import files
 from sanrig.archive.manifest import Manifest, parse_manifest
-from sanrig.errors import CannotVouch, UsageError
-from sanrig.records import Malformed
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.records import Malformed
 
 MANIFEST = "sanrig-archive.json"
 SIZE_LIMIT = 32 << 30  # unpacked

@@ -3,17 +3,17 @@
 import json
 import re
 from dataclasses import asdict, field
-from pathlib import Path
 
-from sanrig import files
-from sanrig.frozen import frozen
-from sanrig.project.source_files import checksum
-from sanrig.records import Malformed, load_versioned, restore
+from sanrig.build.own_code import sources_key
+from sanrig.build.sources.code_files import checksum
+from sanrig.core import files
+from sanrig.core.frozen import frozen
+from sanrig.core.records import Malformed, load_versioned, restore
+from sanrig.proof import probe_program
 from sanrig.settings import schema
 from sanrig.toolchain import Toolchain
 
 VERSION = 1
-_PACKAGE = Path(__file__).parents[1]
 
 
 @frozen
@@ -49,7 +49,7 @@ class Manifest:
     sources: dict[str, int]  # checksums, by the path from the project's folder
     package: Package | None = None
     # Archives of sanrig 0.1 have none of these.
-    has_accounting: bool = False  # its programs have `inside/linked/accounting.c`
+    has_accounting: bool = False  # its programs have `inside/native/linked/accounting.c`
     preset: str | None = None
     build_command: str | None = None
     test_command: str | None = None
@@ -71,5 +71,4 @@ def parse_manifest(data: bytes) -> Manifest:
 
 def helpers_version() -> str:
     """An archive holds sanrig's own C code, compiled. A sanrig with other code has to compile its own."""
-    sources = sorted([*_PACKAGE.glob("inside/*.[ch]"), *_PACKAGE.glob("host/*.c")])
-    return files.digest([checksum(path) for path in sources])
+    return files.digest(sources_key(), checksum(probe_program.SOURCE))

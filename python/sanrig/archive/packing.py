@@ -7,19 +7,21 @@ import sysconfig
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from sanrig import files
 from sanrig.archive import container, private_files
 from sanrig.archive.manifest import LeftOut, Manifest, Package, helpers_version
 from sanrig.archive.places import places, spellings
-from sanrig.errors import CannotVouch
-from sanrig.host.building import build_probe
-from sanrig.masking import is_dotenv
-from sanrig.project import freshness, inside_install, source_files
-from sanrig.project.build import Build
-from sanrig.project.interpreter import Interpreter
-from sanrig.project.repository import listed_files, top_of
-from sanrig.project.source_files import checksum
-from sanrig.project.wheel_inputs import INPUTS_VERSION, WheelInputs
+from sanrig.build import freshness
+from sanrig.build.injection import inside_install
+from sanrig.build.interpreter import Interpreter
+from sanrig.build.result import Build
+from sanrig.build.sources import code_files
+from sanrig.build.sources.code_files import checksum
+from sanrig.build.sources.repository import listed_files, top_of
+from sanrig.build.systems.package.wheel_inputs import INPUTS_VERSION, WheelInputs
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.core.masking import is_dotenv
+from sanrig.proof.probe_program import build_probe
 from sanrig.settings import Request
 
 RUNTIME = "runtime"
@@ -165,10 +167,10 @@ def _checksums(build: Build, private: Collection[str] = ()) -> Iterator[tuple[st
     directory = build.project.directory
     packages = [origin for copy, origin in build.copies.items() if "site-packages" in copy.parts]
     paths = _inputs(build)
-    for path in source_files.walk(directory):
+    for path in code_files.walk(directory):
         is_installed = path.suffix == ".py" and any(map(path.is_relative_to, packages))
         is_packed = _has_copy(path, build) and path.relative_to(directory).as_posix() not in private
-        if source_files.is_code(path.name) or is_installed or is_packed:
+        if code_files.is_code(path.name) or is_installed or is_packed:
             paths.add(path)
     for path in sorted(filter(Path.is_file, paths)):
         yield Path(os.path.relpath(path, directory)).as_posix(), checksum(path)
@@ -196,11 +198,11 @@ def _inputs(build: Build) -> set[Path]:
 
 def _required(build: Build, sources: Collection[str]) -> tuple[str, ...]:
     """The code that every checkout has. Other code may be absent, because a build has generated it."""
-    directory, sources = build.project.directory, list(filter(source_files.is_code, sources))
+    directory, sources = build.project.directory, list(filter(code_files.is_code, sources))
     if tracked := listed_files(directory):
         return tuple(name for name in sources if name in tracked)
     first_build = build.tree.state("tree").stat().st_mtime_ns
-    own = source_files.own_files(directory)
+    own = code_files.own_files(directory)
     return tuple(name for name in sources if name in own and (directory / name).stat().st_mtime_ns < first_build)
 
 

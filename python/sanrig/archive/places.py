@@ -4,11 +4,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from sanrig import files
-from sanrig.project.injection import INSIDE
-from sanrig.project.interpreter import Interpreter
-from sanrig.project.kinds import Project
-from sanrig.project.tools import tool
+from sanrig.build.interpreter import Interpreter
+from sanrig.build.own_code import INSIDE
+from sanrig.build.project import Project
+from sanrig.build.tools import tool
+from sanrig.core import files
 
 COMPILED_IN = ("build", "project", "root", "repository")  # the roles that binaries are patched for
 

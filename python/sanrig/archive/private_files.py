@@ -8,11 +8,11 @@ from functools import cache
 from os.path import relpath
 from pathlib import Path
 
-from sanrig.errors import CannotVouch
-from sanrig.masking import Secrets, is_dotenv
-from sanrig.project.build import Build
-from sanrig.project.repository import listed_files, top_of
-from sanrig.project.source_copy import untouched_copies
+from sanrig.build.result import Build
+from sanrig.build.sources.copy import untouched_copies
+from sanrig.build.sources.repository import listed_files, top_of
+from sanrig.core.errors import CannotVouch
+from sanrig.core.masking import Secrets, is_dotenv
 
 # The logs of a build tool or of an earlier run. Meson's lists the whole environment.
 _TOOL_LOG = re.compile(r"native/(.*/)?(meson-logs/.+|Testing/Temporary/.+|config\.log|CMakeConfigureLog\.yaml)")

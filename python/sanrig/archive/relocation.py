@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sanrig import files
+from sanrig.core import files
 
 TEXT_LIMIT = 64 << 20
 SHORTEST_LINK = 4  # characters of a digest

@@ -7,24 +7,24 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from sanrig import files, owned
 from sanrig.archive import container
 from sanrig.archive.manifest import Manifest, helpers_version
 from sanrig.archive.packing import RUNTIME
 from sanrig.archive.places import COMPILED_IN, places
 from sanrig.archive.relocation import Moves, relocate, same_length
+from sanrig.build.injection import inside_install
+from sanrig.build.interpreter import Interpreter, Venv, find_interpreter
+from sanrig.build.inventory import candidates, take_inventory
+from sanrig.build.project import Project
+from sanrig.build.result import Build, Installed
+from sanrig.build.steps import journal_folder
+from sanrig.build.tree import Tree
+from sanrig.build.workspace import cache_dir, host_settings
+from sanrig.core import files, owned
+from sanrig.core.errors import CannotVouch
+from sanrig.core.events import Emit, Remark
+from sanrig.core.frozen import frozen
 from sanrig.environment.loaders import loader_of
-from sanrig.errors import CannotVouch
-from sanrig.events import Emit, Remark
-from sanrig.frozen import frozen
-from sanrig.project import inside_install
-from sanrig.project.build import Build, Installed
-from sanrig.project.builder import cache_dir, host_settings
-from sanrig.project.interpreter import Interpreter, Venv, find_interpreter
-from sanrig.project.inventory import candidates, take_inventory
-from sanrig.project.kinds import Project
-from sanrig.project.steps import journal_folder
-from sanrig.project.tree import Tree
 from sanrig.settings import Profile, Request
 from sanrig.toolchain import Toolchain
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from sanrig.binary import Binary
-from sanrig.frozen import frozen
-from sanrig.model import Problem
-from sanrig.sanitizer.logs import Logs
-from sanrig.sanitizer.options import Option
+from sanrig.checkers.logs.log_files import Logs
+from sanrig.checkers.options import Option
+from sanrig.core.binary import Binary
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Problem
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 from sanrig.toolchain.table import Row
@@ -54,7 +54,7 @@ class Probe:
 
     name: str  # the argument that makes the program trigger it
     kind: str
-    # The command that builds the program, where that is not `host/probe.c` with the profile's flags.
+    # The command that builds the program, where that is not `proof/probe.c` with the profile's flags.
     build: Callable[[Setup, Path], tuple[str, ...]] | None = None
     # Why the checker missed the bug in this program, if that can be told.
     diagnose: Callable[[Setup, Path], Problem | None] = lambda setup, program: None
@@ -72,7 +72,7 @@ class Checker:
     read_log: Callable[[str, Path], Logs]
 
     flags: tuple[Row, ...] = ()  # after the compiler's own table
-    linked: tuple[str, ...] = ()  # the files of `inside/linked/` that go into the binaries, on Linux
+    linked: tuple[str, ...] = ()  # the files of `inside/native/linked/` that go into the binaries, on Linux
     options: tuple[Option, ...] = ()  # defaults for a sanitizer's variable
     packages: tuple[str, ...] = ()  # Debian's, beside the compiler's own
     inputs: tuple[str, ...] = ()  # the user's variables that can stop it from working

@@ -3,11 +3,11 @@
 import shutil
 
 from sanrig.checkers.checker import Checker
-from sanrig.checkers.compute_sanitizer import COMPUTE_SANITIZER
-from sanrig.checkers.memory import MEMORY
-from sanrig.checkers.sanitizers import ADDRESS, LEAK, THREAD, UNDEFINED
-from sanrig.checkers.valgrind import VALGRIND
-from sanrig.model import Problem
+from sanrig.checkers.cuda.compute_sanitizer import COMPUTE_SANITIZER
+from sanrig.checkers.sanitizers.memory import MEMORY
+from sanrig.checkers.sanitizers.runtimes import ADDRESS, LEAK, THREAD, UNDEFINED
+from sanrig.checkers.valgrind.memcheck import VALGRIND
+from sanrig.core.model import Problem
 from sanrig.settings import Profile
 from sanrig.toolchain import FlagSet, Toolchain
 from sanrig.toolchain.flags import select_flags

@@ -5,7 +5,7 @@ from typing import Any
 
 from sanrig.ci.plan import Job, Plan
 from sanrig.ci.scripts import CACHE, PARTS, REPORT, WHEELS, Scripts
-from sanrig.errors import ExitCode
+from sanrig.core.errors import ExitCode
 
 RUNNERS = {"windows": "saas-windows-medium-amd64", "macos": "saas-macos-medium-m1"}
 _VERDICTS = (ExitCode.TEST_FAILED, ExitCode.FINDING, ExitCode.CANNOT_VOUCH)

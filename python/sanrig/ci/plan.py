@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import pairwise, product
 
 from sanrig.checkers import checkers_of, lacking_checker
-from sanrig.errors import UsageError
-from sanrig.frozen import frozen
+from sanrig.core.errors import UsageError
+from sanrig.core.frozen import frozen
 from sanrig.settings import Profile, Settings, resolve_profile
 from sanrig.settings.schema import JobSettings, Platform
 

@@ -4,7 +4,7 @@ import re
 import shlex
 
 from sanrig.ci.plan import Job, Plan
-from sanrig.frozen import frozen
+from sanrig.core.frozen import frozen
 
 HOME = ".sanrig-ci"  # hidden, so that no package takes it for a source
 CACHE = f"{HOME}/ccache"

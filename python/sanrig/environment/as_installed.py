@@ -2,14 +2,12 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 
+from sanrig.build.given_command import PythonCommand
+from sanrig.build.injection import inside_install
+from sanrig.build.result import Build
+from sanrig.build.workspace import host_settings
 from sanrig.environment.run_env import Entry, RunEnv
-from sanrig.errors import CannotVouch
-from sanrig.project import inside_install
-from sanrig.project.build import Build
-from sanrig.project.builder import host_settings
-from sanrig.project.given_command import PythonCommand
 
 
 def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> RunEnv:
@@ -39,7 +37,5 @@ def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> 
 
 def for_program(env: RunEnv, build: Build) -> RunEnv:
     accounting = inside_install.accounting_library(build.tree, build.toolchain)
-    if not isinstance(accounting, Path):
-        raise CannotVouch(f"sanrig's helper does not compile:\n{accounting}", "Name another compiler with CC.")
     preload = f"{accounting}:{build.toolchain.runtime(build.profile.sanitizers)}"
     return replace(env, native=(Entry("LD_PRELOAD", preload, ()),))

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from sanrig import binary, files
+from sanrig.build.inventory import Artifact
+from sanrig.build.result import Build
+from sanrig.core import binary, files
+from sanrig.core.errors import CannotVouch
 from sanrig.environment.windows_python import load_runtime_first
-from sanrig.errors import CannotVouch
-from sanrig.project.build import Build
-from sanrig.project.inventory import Artifact
-from sanrig.sanitizer.windows import host_path
+from sanrig.findings.symbols.windows import host_path
 from sanrig.toolchain import Toolchain
 from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
 

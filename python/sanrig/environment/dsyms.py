@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from sanrig.project.inventory import Artifact
+from sanrig.build.inventory import Artifact
 
 
 def link_dsyms(installed: Iterable[Artifact], built: Iterable[Artifact]) -> None:

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from sanrig import files
-from sanrig.project.build import Build
-from sanrig.project.inventory import Artifact
+from sanrig.build.inventory import Artifact
+from sanrig.build.result import Build
+from sanrig.core import files
 
 _OWN_FOLDER = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 

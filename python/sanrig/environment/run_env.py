@@ -5,11 +5,12 @@ from dataclasses import field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sanrig.checkers import CHECKERS, Built, Needs, Setup, checkers_of
+from sanrig.checkers import CHECKERS, Built, Needs, Setup, checkers_of, options
+from sanrig.checkers.logs import log_files
+from sanrig.checkers.options import Option
+from sanrig.core.frozen import frozen
 from sanrig.environment.loaders import Loader, loader_of
-from sanrig.frozen import frozen
-from sanrig.sanitizer import kinds, logs, options
-from sanrig.sanitizer.options import Option
+from sanrig.findings import kinds
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
@@ -230,7 +231,7 @@ class RunEnv:
         if self.symbolizer and (symbolize or not launch.logs):
             yield Option("external_symbolizer_path", self.symbolizer, "clang's runtime needs it for names")
         if launch.logs:
-            path = "stderr" if launch.to_stderr else str(launch.logs / logs.SANITIZER_LOG)
+            path = "stderr" if launch.to_stderr else str(launch.logs / log_files.SANITIZER_LOG)
             yield Option("log_path", path, "a test can hide its output and its exit code, but not this log")
             yield Option("symbolize", str(int(symbolize)), "sanrig does it faster, unless suppressions need names")
             yield from options.READABLE
@@ -256,4 +257,4 @@ class RunEnv:
             yield Entry("SANRIG_LOGS", str(launch.logs), ("where this process logs",))
             if self.checks_leaks and not self.has_leak_sanitizer and not launch.is_python:
                 reason = "with no LSan, a project's own allocator may log its leaks here"
-                yield Entry("SANRIG_LEAK_LOG", str(launch.logs / logs.LEAK_LOG), (reason,))
+                yield Entry("SANRIG_LEAK_LOG", str(launch.logs / log_files.LEAK_LOG), (reason,))

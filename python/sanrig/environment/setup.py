@@ -5,22 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanrig import files
-from sanrig.checkers import Built, checkers_of
+from sanrig.build.injection import inside_install
+from sanrig.build.injection.linked import coverage_preloads
+from sanrig.build.inventory import AVX512, BUILT_IN_OPTION, OWN_DELETE, OWN_SUPPRESSIONS
+from sanrig.build.result import Build, Installed
+from sanrig.build.sources.places import BUILT_IN_A_COPY, redirected
+from sanrig.build.systems.package.install import source_parent
+from sanrig.build.workspace import host_settings
+from sanrig.checkers import Built, checkers_of, options
+from sanrig.checkers.sanitizers.cuda_driver import DRIVER_RULES
+from sanrig.core import files
 from sanrig.environment.dsyms import link_dsyms
 from sanrig.environment.libraries import library_path
 from sanrig.environment.run_env import Entry, Launch, RunEnv
+from sanrig.findings import suppressions
+from sanrig.findings.symbols.symbolizer import find_symbolizer
 from sanrig.inside.bootstrap import UNCLAIMED_LOGS
-from sanrig.project import inside_install
-from sanrig.project.build import Build, Installed
-from sanrig.project.builder import host_settings
-from sanrig.project.copy_places import BUILT_IN_A_COPY, redirected
-from sanrig.project.install import source_parent
-from sanrig.project.inventory import AVX512, BUILT_IN_OPTION, OWN_DELETE, OWN_SUPPRESSIONS
-from sanrig.project.linked import coverage_preloads
-from sanrig.sanitizer import options, suppressions
-from sanrig.sanitizer.cuda_driver import DRIVER_RULES
-from sanrig.sanitizer.symbolize import find_symbolizer
 from sanrig.settings import Profile, Settings
 from sanrig.toolchain import Toolchain
 

@@ -9,15 +9,15 @@ import shutil
 import struct
 from pathlib import Path
 
-from sanrig import files
-from sanrig.errors import CannotVouch
-from sanrig.process import Command, capture
-from sanrig.project.build import Build
-from sanrig.project.injection import INSIDE
-from sanrig.project.tree import first_error
+from sanrig.build.own_code import INSIDE
+from sanrig.build.result import Build
+from sanrig.build.tree import first_error
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.core.process import Command, capture
 from sanrig.toolchain import Toolchain
 
-SOURCE = INSIDE / "windows_python.c"
+SOURCE = INSIDE / "native" / "windows_python.c"
 STACK_BYTES = 16 << 20  # python.exe reserves 2 to 4 MiB, and frames are larger under ASan
 _ASK = """
 import ctypes, sys

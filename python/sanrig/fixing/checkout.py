@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sanrig import owned
-from sanrig.errors import CannotVouch, UsageError
-from sanrig.frozen import frozen
-from sanrig.process import Command, capture
-from sanrig.project.repository import Repository
+from sanrig.build.sources.repository import Repository
+from sanrig.core import owned
+from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.frozen import frozen
+from sanrig.core.process import Command, capture
 
 GIT_SECONDS = 1800
 _SUBMODULE_MODE = "160000"

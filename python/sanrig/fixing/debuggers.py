@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from sanrig.errors import UsageError
-from sanrig.frozen import frozen
-from sanrig.model import Invocation
+from sanrig.core.errors import UsageError
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Invocation
 
 # Every sanitizer calls this when it has printed a report, with the faulty code still on the stack.
 REPORT_FUNCTION = "__sanitizer_report_error_summary"

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Set
 
-from sanrig.frozen import frozen
-from sanrig.model import Finding, Location
-from sanrig.sanitizer.kinds import is_fatal
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Finding, Location
+from sanrig.findings.kinds import is_fatal
 
 _FILES = re.compile(r"(?m)^(?:--- a/|rename from )(.*?)\t?\n(?:\+\+\+ b/|rename to )(.*?)\t?$")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from sanrig.model import Invocation
+from sanrig.checkers.logs.processes import read_processes
+from sanrig.checkers.options import VARIABLES
+from sanrig.core.model import Invocation
 from sanrig.runners.programs import ENVIRONMENTS
-from sanrig.sanitizer.options import VARIABLES
-from sanrig.sanitizer.processes import read_processes
 
 _ONLY_FOR_THE_RUN = ("SANRIG_", "LD_DEBUG", "MAKEFILES", *VARIABLES.values())
 

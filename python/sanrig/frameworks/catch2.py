@@ -6,9 +6,9 @@ from dataclasses import replace
 from html import unescape
 from pathlib import Path
 
+from sanrig.core.frozen import frozen
 from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
-from sanrig.frozen import frozen
 
 # Options that only shape the output, with how many values follow each. sanrig needs its own reporter.
 _REPLACED = {"-r": 1, "--reporter": 1, "-d": 1, "--durations": 1, "--use-colour": 1, "--colour-mode": 1}

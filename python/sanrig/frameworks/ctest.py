@@ -10,8 +10,8 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+from sanrig.core.model import Status
 from sanrig.frameworks.suite import Rules, Suite, Test
-from sanrig.model import Status
 
 Environment = dict[str, str | None]
 

@@ -7,9 +7,9 @@ from dataclasses import field, replace
 from html import unescape
 from pathlib import Path
 
+from sanrig.core.frozen import frozen
 from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
-from sanrig.frozen import frozen
 
 ARGUMENT_LIMIT = 30_000  # within what every system takes
 _ONE_CASE = re.compile(r"--?(?:dt-)?(?:test-case|tc)=((?:\\,|[^,*?\\])+)")

@@ -7,10 +7,10 @@ from dataclasses import field, replace
 from functools import cache
 from pathlib import Path
 
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
 from sanrig.frameworks.gtest_filters import Listing
 from sanrig.frameworks.suite import Boundaries, Finished, Message, Reader, Rules, Signal, Started, Suite, Test, Topic
-from sanrig.frozen import frozen
-from sanrig.model import Status
 
 # A test's own output may end without a newline, so a marker can stand anywhere in a line.
 _MARKER = re.compile(r"\[ *(RUN|OK|FAILED|SKIPPED|=+) *\] (.*?)(?:, where .*?)?(?: \((\d+) ms\))?$")

@@ -6,8 +6,8 @@ The program's own runner still gives the verdict. The cases say where it went wr
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from sanrig.core.model import Status
 from sanrig.frameworks.suite import CaseFormat, ReportedCase, Variables
-from sanrig.model import Status
 
 MOST_CASES = 2000  # beyond this they are single assertions, and only those that failed are kept
 _TAP_PLAN = re.compile(r"(?m)^1\.\.\d")

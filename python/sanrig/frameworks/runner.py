@@ -10,9 +10,9 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from sanrig.frozen import frozen
-from sanrig.model import Status
-from sanrig.process import Command
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
+from sanrig.core.process import Command
 
 MARKER = re.compile(rb"\x1esanrig-(start|end) ([\w.-]+) (\d{1,10})\n")  # with the test's log folder, and its pid
 

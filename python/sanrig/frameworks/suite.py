@@ -6,9 +6,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
 from sanrig.frameworks.runner import Runner
-from sanrig.frozen import frozen
-from sanrig.model import Status
 
 
 class Test(NamedTuple):
@@ -59,7 +59,7 @@ class Finished(NamedTuple):
 
 
 class Topic(StrEnum):
-    """What a `Message` is about. Most come from `inside/worker.py`."""
+    """What a `Message` is about. Most come from `inside/worker/pytest_worker.py`."""
 
     SELECTED = "selected"  # how many cases the framework is about to run
     DONE = "done"  # all of them have run, and under pytest the check for leaks too

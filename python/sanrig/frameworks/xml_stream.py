@@ -3,8 +3,8 @@
 import re
 from html import unescape
 
+from sanrig.core.model import Status
 from sanrig.frameworks.suite import Finished, Message, Signal, Started
-from sanrig.model import Status
 
 MOST_LINES = 200
 _CASE = re.compile(r'<TestCase name="([^"]*)"(.*)')

@@ -12,7 +12,7 @@ else:  # last, not first as under `python -m`: folders such as cmake/ and build.
 
 if __name__ == "__main__":
     if config.read("host").get("script"):
-        from .script_worker import main
+        from .worker.script_worker import main
     else:
-        from .worker import main
+        from .worker.pytest_worker import main
     sys.exit(main())

@@ -58,7 +58,7 @@ def _watch_for_leaks() -> None:
         for name in ("bisect", "dataclasses", "signal", "struct", "threading", "tracemalloc"):
             __import__(name)
         sys.dont_write_bytecode = False  # and this package lies in sanrig's folder
-        from .whole_process import watch
+        from .leaks.whole_process import watch
 
         sys.dont_write_bytecode = True
         watch()

@@ -14,7 +14,7 @@ _first_log_folder = os.environ.get("SANRIG_LOGS")  # a test may clear the enviro
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def read(name: str) -> dict[str, Any]:
-    """`host` and `worker` are written by `sanrig.project.inside_install`."""
+    """`host` and `worker` are written by `sanrig.build.injection.inside_install`."""
     try:
         with open(os.path.join(FOLDER, f"{name}.json"), encoding="utf-8") as file:
             return dict(json.load(file))

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sanrig.events import Share, Unchecked
-from sanrig.model import Baseline, Finding, KnownFinding, Loss, Status, TestResult
+from sanrig.core.events import Share, Unchecked
+from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Status, TestResult
+from sanrig.findings.fingerprint import is_unchanged
+from sanrig.findings.kinds import is_fatal
 from sanrig.report.baseline_file import read_baseline, render
 from sanrig.report.known import Known, test_digest
 from sanrig.report.migration import Entries, blind_spots
 from sanrig.report.summary import Summary, finding_order, largest_losses
-from sanrig.sanitizer.fingerprint import is_unchanged
-from sanrig.sanitizer.kinds import is_fatal
 
 __all__ = ["Known", "apply", "read_baseline", "render", "updated"]
 

@@ -8,9 +8,9 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sanrig import files
-from sanrig.errors import UsageError, suggest
-from sanrig.model import Baseline, KnownFinding, Loss
+from sanrig.core import files
+from sanrig.core.errors import UsageError, suggest
+from sanrig.core.model import Baseline, KnownFinding, Loss
 from sanrig.report.migration import READABLE_VERSIONS
 
 VERSION = 3

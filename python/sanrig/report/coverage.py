@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from sanrig.events import FileCoverage, FunctionCoverage
+from sanrig.core.events import FileCoverage, FunctionCoverage
 from sanrig.report.summary import Summary
 from sanrig.report.text import Line, count
 

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from sanrig.events import FileCoverage
+from sanrig.core.events import FileCoverage
 from sanrig.report.coverage import files_of, totals
 from sanrig.report.summary import Summary
 from sanrig.report.text import printable

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from sanrig import files, owned
-from sanrig.errors import UsageError
-from sanrig.masking import Secrets
+from sanrig.core import files, owned
+from sanrig.core.errors import UsageError
+from sanrig.core.masking import Secrets
 from sanrig.report import coverage_files, json_file, junit, page, sarif
 from sanrig.report.summary import Summary
 

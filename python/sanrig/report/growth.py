@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sanrig.errors import ExitCode
-from sanrig.model import Finding
+from sanrig.core.errors import ExitCode
+from sanrig.core.model import Finding
 from sanrig.report.summary import Summary
 from sanrig.report.text import place_text, printable
 

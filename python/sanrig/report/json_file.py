@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from sanrig.events import STATEMENT_TYPES
-from sanrig.model import Span, TestResult
+from sanrig.core.events import STATEMENT_TYPES
+from sanrig.core.model import Span, TestResult
 from sanrig.report import coverage
 from sanrig.report.summary import Summary
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from sanrig.model import Finding, Status, TestResult
+from sanrig.core.model import Finding, Status, TestResult
 from sanrig.report.summary import Summary
 from sanrig.report.text import finding_text, headline
 

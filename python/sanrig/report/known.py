@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sanrig import files
-from sanrig.model import Baseline, Excess, Finding, KnownFinding
+from sanrig.core import files
+from sanrig.core.model import Baseline, Excess, Finding, KnownFinding
 from sanrig.report.migration import Entries
 
 

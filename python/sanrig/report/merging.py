@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from sanrig.events import Share, Statement
-from sanrig.model import Baseline, Finding, Problem, Span, TestResult
+from sanrig.core.events import Share, Statement
+from sanrig.core.model import Baseline, Finding, Problem, Span, TestResult
 from sanrig.report.summary import Summary, merge_findings, merge_set_aside
 
 MOST_NAMED = 20

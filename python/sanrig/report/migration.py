@@ -11,7 +11,7 @@ Only a run can tell which finding an old id stands for, so a file of version 3 m
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from sanrig.model import Finding, KnownFinding
+from sanrig.core.model import Finding, KnownFinding
 
 READABLE_VERSIONS = (1, 2, 3)
 _NO_CALLS = "New bugs behind the same helper as a baseline entry that has no calls. 'sanrig record baseline' adds them."

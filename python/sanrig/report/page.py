@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sanrig.model import Finding, Status, TestResult
+from sanrig.core.model import Finding, Status, TestResult
 from sanrig.report import coverage
 from sanrig.report.summary import Summary
 from sanrig.report.text import frame_text, known_text, outcome, printable, program_text, tally, why_new

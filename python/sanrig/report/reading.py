@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from sanrig import files
-from sanrig.errors import CannotVouch, UsageError
-from sanrig.events import STATEMENT_TYPES, Share, Statement
-from sanrig.frozen import frozen
-from sanrig.model import Baseline, Finding, KnownFinding, SetAside, Span, TestResult
-from sanrig.records import Malformed, load_versioned, restore
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.events import STATEMENT_TYPES, Share, Statement
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Baseline, Finding, KnownFinding, SetAside, Span, TestResult
+from sanrig.core.records import Malformed, load_versioned, restore
 from sanrig.report.json_file import SCHEMA
 from sanrig.report.summary import Summary
 from sanrig.settings.request import MOST_PARTITIONS

@@ -6,8 +6,8 @@ from pathlib import PureWindowsPath
 from typing import Any
 from urllib.parse import quote
 
-from sanrig.errors import ExitCode
-from sanrig.model import Finding, Frame, Stack
+from sanrig.core.errors import ExitCode
+from sanrig.core.model import Finding, Frame, Stack
 from sanrig.report.summary import Summary
 from sanrig.report.text import frame_text, headline, printable, tests_text
 

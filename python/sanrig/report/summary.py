@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from sanrig.errors import ExitCode
-from sanrig.events import Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
-from sanrig.frozen import frozen
-from sanrig.model import Baseline, Finding, KnownFinding, Loss, Problem, SetAside, Span, Status, TestResult
+from sanrig.core.errors import ExitCode
+from sanrig.core.events import Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Problem, SetAside, Span, Status, TestResult
 from sanrig.report.known import Known
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sanrig.errors import ExitCode
-from sanrig.events import CaseFinished, Detail, Event, Progress, Remark, StageStarted, TestsPlanned
-from sanrig.model import Finding, Problem, Status, TestResult
+from sanrig.core.errors import ExitCode
+from sanrig.core.events import CaseFinished, Detail, Event, Progress, Remark, StageStarted, TestsPlanned
+from sanrig.core.model import Finding, Problem, Status, TestResult
 from sanrig.report import coverage
 from sanrig.report.summary import Summary
 from sanrig.report.text import (

@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import PurePath
 from typing import NamedTuple
 
-from sanrig.errors import ExitCode
-from sanrig.model import Finding, Frame, KnownFinding, Location, Stack, Status
+from sanrig.core.errors import ExitCode
+from sanrig.core.model import Finding, Frame, KnownFinding, Location, Stack, Status
 from sanrig.report.summary import Summary
 
 MOST_FRAMES = 6  # of a stack with none in the project

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from sanrig import files
-from sanrig.errors import UsageError
+from sanrig.core import files
+from sanrig.core.errors import UsageError
 from sanrig.report.summary import Summary
 
 VERSION = 1

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
 from sanrig.frameworks.runner import Call, Result
-from sanrig.frozen import frozen
-from sanrig.model import Status
 from sanrig.runners.programs import folders_beside
 
 OUTPUT_LIMIT = 16 << 20

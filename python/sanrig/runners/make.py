@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from sanrig import files
-from sanrig.errors import CannotVouch
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.core.frozen import frozen
+from sanrig.core.process import Command
 from sanrig.frameworks.runner import Call, OnError, Result
-from sanrig.frozen import frozen
-from sanrig.process import Command
 from sanrig.runners import automake
 from sanrig.runners.programs import with_console
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
+from sanrig.core.process import Command, Exit
+from sanrig.core.process.sealing import sealed
 from sanrig.frameworks.runner import Call, OnError, Result
-from sanrig.frozen import frozen
-from sanrig.model import Status
-from sanrig.process import Command, Exit
-from sanrig.process.sealing import sealed
 
 MAIN = (sys.executable, "-P", "-m", "sanrig.runners.meson_main")
 _STATUSES = {

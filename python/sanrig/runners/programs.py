@@ -1,4 +1,4 @@
-"""Reads what `inside/linked/programs.c` records of each program that a Makefile, a script or a build starts."""
+"""Reads what `inside/native/linked/programs.c` records of each program that a Makefile, a script or a build starts."""
 
 import os
 import re
@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from sanrig import files
-from sanrig.frozen import frozen
-from sanrig.model import Invocation
+from sanrig.core import files
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Invocation
 
 RUNNER = "SANRIG_RUNNER"  # the log folder of the runner itself
 SELECTS = "SANRIG_SELECTS"  # each program waits for `answer`

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from sanrig.core.frozen import frozen
+from sanrig.core.process import Command
 from sanrig.frameworks.runner import Call, Result
-from sanrig.frozen import frozen
-from sanrig.process import Command
 from sanrig.runners.programs import with_console
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from sanrig.errors import UsageError
-from sanrig.files import read_user_text
+from sanrig.core.errors import UsageError
+from sanrig.core.files import read_user_text
 from sanrig.settings.schema import Settings
 
 SETTINGS_LIMIT = 4 << 20

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import field, replace
 from pathlib import Path
 
-from sanrig.errors import UsageError, suggest
-from sanrig.frozen import frozen
+from sanrig.core.errors import UsageError, suggest
+from sanrig.core.frozen import frozen
 from sanrig.settings.schema import Optimization, ProfileSettings, Sanitizer
 
 

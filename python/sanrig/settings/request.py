@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sanrig.errors import UsageError
-from sanrig.frozen import frozen
+from sanrig.core.errors import UsageError
+from sanrig.core.frozen import frozen
 from sanrig.settings.loading import load
 from sanrig.settings.profiles import Profile, resolve_profile
 from sanrig.settings.schema import Settings

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sanrig import files, owned
-from sanrig.masking import Secrets
+from sanrig.core import files, owned
+from sanrig.core.masking import Secrets
 from sanrig.settings.loading import key_in, read_toml, tool_table
 from sanrig.settings.request import Request
 

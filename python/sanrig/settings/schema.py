@@ -5,7 +5,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import Literal, NewType
 
-from sanrig.frozen import frozen
+from sanrig.core.frozen import frozen
 
 SETTINGS_VERSION = 1
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import cattrs
 
-from sanrig.errors import UsageError, suggest
+from sanrig.core.errors import UsageError, suggest
 from sanrig.settings.schema import SETTINGS_VERSION, Mebibytes, Settings, parse_size
 
 _POSITIVE = ("jobs", "timeout", "timeout_factor", "max_rss", "allocation_budget")

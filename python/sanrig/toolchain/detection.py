@@ -6,8 +6,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from sanrig.errors import CannotVouch, UsageError
-from sanrig.files import cached, digest, signature
+from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.files import cached, digest, signature
 from sanrig.toolchain.identification import identify
 from sanrig.toolchain.model import Toolchain
 from sanrig.toolchain.runtimes import find_libraries, is_complete

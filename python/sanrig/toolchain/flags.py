@@ -20,7 +20,7 @@ def select_flags(profile: Profile, toolchain: Toolchain, checker_rows: Sequence[
         "optimize": profile.optimize,
         "optimize_cl": msvc.OPTIMIZATIONS[profile.optimize],
         "instruments": ",".join(profile.instruments),
-        "headers": str(Path(__file__).parents[1] / "inside" / "include"),
+        "headers": str(Path(__file__).parents[1] / "inside" / "native" / "include"),
         "cxx_library": str(profile.cxx_library),
         "runtime_folder": _runtime_folder(profile, toolchain),
         **_asan_libraries(profile, toolchain),

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from sanrig.errors import CannotVouch
-from sanrig.process import Command, capture
+from sanrig.core.errors import CannotVouch
+from sanrig.core.process import Command, capture
 
 _SYSTEMS = {"_WIN32": "windows", "__APPLE__": "darwin"}
 _MACHINES = {"__x86_64__": "x86_64", "__i386__": "x86", "__aarch64__": "aarch64"}

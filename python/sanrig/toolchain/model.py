@@ -5,7 +5,7 @@ import sys
 from dataclasses import field
 from pathlib import Path
 
-from sanrig.frozen import frozen
+from sanrig.core.frozen import frozen
 
 HOST_SYSTEM = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sanrig.process import Command, capture
+from sanrig.core.process import Command, capture
 from sanrig.toolchain.model import Toolchain
 
 NATIVE_C_LIBRARY = ("ucrtbase.dll", "vcruntime140.dll")  # Microsoft's, of which Wine has its own versions

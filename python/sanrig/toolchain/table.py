@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from enum import StrEnum
 from typing import NamedTuple
 
-from sanrig.frozen import frozen
+from sanrig.core.frozen import frozen
 
 
 class Stage(StrEnum):

@@ -1,0 +1,1 @@
+"""Builds a project with sanrig's flags."""

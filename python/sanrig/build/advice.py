@@ -1,0 +1,84 @@
+"""Names what may cure a failed step of a build, or a build with no tests."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sanrig.build.project import Project
+from sanrig.build.tree import Tree
+
+_TEST_SWITCH = re.compile(r"(?i)(?<!la)test|developer")
+_NEGATIVE = re.compile(r"(?i)disable|skip|without|(^|_)no_")
+_TRUTH = dict.fromkeys(("ON", "1", "TRUE", "YES"), True) | dict.fromkeys(("OFF", "0", "FALSE", "NO"), False)
+_OPTIONAL_PART = re.compile(r"(?i)(^|_)(docs?|documentation|examples?|samples?|bench(mark)?s?)($|_)")
+_FAILED_DOWNLOAD = re.compile(
+    r"(?i)could(n.t| not) resolve host|unable to resolve host|failed to clone|download(ing)? .*failed|download step for"
+)
+_CONDITION = re.compile(r"(?im)^\s*if\s*\(\s*(?:\$\{)?(\w+)\}?\s*\)")
+_MISSING_PACKAGE = re.compile(r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"')
+
+
+def turns_tests_on(name: str, is_set: bool) -> bool:
+    """Whether flipping this switch might."""
+    return bool(_TEST_SWITCH.search(name)) and is_set == bool(_NEGATIVE.search(name))
+
+
+def test_switches(tree: Tree, root: Path) -> list[tuple[str, str]]:
+    """In a configured CMake project, which may also ask about a variable that it never declares."""
+    asked = _CONDITION.findall(os.fsdecode((root / "CMakeLists.txt").read_bytes()))
+    switches = dict(_switches(tree))
+    switches |= {name: False for name in asked if name not in switches}
+    return [(name, "OFF" if is_set else "ON") for name, is_set in switches.items() if turns_tests_on(name, is_set)]
+
+
+def no_tests_hint(tree: Tree, root: Path) -> str:
+    return "\n".join(filter(None, ["Register tests with add_test(), or give --test-command.", preset_hint(root)]))
+
+
+def missing_sources_hint(project: Project, output: str) -> str:
+    """For a step that failed, with any build system."""
+    if empty := list(_empty_submodules(project.directory)):
+        return f"These git submodules are empty: {', '.join(empty[:8])}. Run 'git submodule update --init --recursive'."
+    if "subproject downloading is disabled" in output:
+        return "Install that dependency, or fetch the subprojects with 'meson subprojects download'."
+    if _FAILED_DOWNLOAD.search(output):
+        return "The build downloads something, and could not. Install that dependency, or give the build a network."
+    return ""
+
+
+def _empty_submodules(directory: Path) -> Iterator[str]:
+    with suppress(OSError):
+        text = (directory / ".gitmodules").read_text(errors="replace")
+        for name in re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text):
+            if not any((directory / name).glob("[!.]*")):
+                yield name
+
+
+def optional_parts_hint(tree: Tree, output: str) -> str:
+    missing = ["".join(names).lower() for names in _MISSING_PACKAGE.findall(output)[-1:]]
+    switches = [
+        f"-D {name}={'OFF' if is_set else 'ON'}"
+        for name, is_set in _switches(tree)
+        if is_set != bool(_NEGATIVE.search(name))
+        and (_OPTIONAL_PART.search(name) or any(package in name.lower() for package in missing))
+    ]
+    advice = f"Install what is missing, or leave out a part that needs it: {', '.join(switches)}."
+    return advice if switches and missing else ""
+
+
+def preset_hint(root: Path) -> str:
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        presets = json.loads((root / "CMakePresets.json").read_bytes())["configurePresets"]
+        if names := [preset["name"] for preset in presets if not preset.get("hidden")]:
+            return f"The project has presets, which --preset applies: {', '.join(names[:12])}."
+    return ""
+
+
+def _switches(tree: Tree) -> Iterator[tuple[str, bool]]:
+    """Each of the project's switches, and whether it is set."""
+    for name, value in tree.cmake_cache("BOOL", "STRING").items():
+        if value.upper() in _TRUTH and not name.startswith(("CMAKE_", "CTEST_", "DART_")):
+            yield name, _TRUTH[value.upper()]

@@ -1,0 +1,163 @@
+"""Finds the way to build a project that has tests: as it is, with an option turned on, or with another build system."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from sanrig.build import build_logs
+from sanrig.build.project import Project, candidates
+from sanrig.build.result import Build
+from sanrig.build.systems import kind_named
+from sanrig.build.systems.protocols import BuildSystem
+from sanrig.build.workspace import Workspace, cache_dir, open_workspace
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.core.events import Emit, Remark
+from sanrig.core.frozen import frozen
+from sanrig.settings import Profile, Request
+from sanrig.toolchain import Toolchain
+
+MOST_TRIALS = 4
+_PLAIN_SWITCH = re.compile(r"(?i)(\w+?[_-])??((build|enable|with|unit)[_-]?)*test(s|ing|suite)?([_-]enabled?)?")
+_SPECIAL_TESTS = re.compile(r"(?i)fuzz|bench|perf|long|slow|stress|install|network|valgrind|cuda|gtest|cover|system")
+
+Switch = tuple[str, str]
+
+
+class Way(NamedTuple):
+    project: Project
+    switch: Switch | None = None
+
+
+class Opened(NamedTuple):
+    workspace: Workspace
+    system: BuildSystem
+
+
+@frozen
+class Chooser:
+    request: Request
+    project: Project
+    profile: Profile
+    toolchain: Toolchain
+    emit: Emit
+    checks_leaks: bool = False  # in the programs that the build runs
+    is_for_tests: bool = False
+
+    def remembered(self) -> Opened:
+        """Every command builds what the last search found, so that they share one tree."""
+        way = self._recall() or Way(self.project)
+        self._say(way)
+        return self._open(way)
+
+    def with_tests(self, are_needed: bool) -> Opened:
+        """Configures the project, perhaps several times. A release build is left as the project has it."""
+        is_for_tests = are_needed or self.request.archive or self.profile.checkers
+        if self.request.settings.test_command or not is_for_tests or not kind_named(self.project.kind).is_searched:
+            return self.remembered()
+        known = self._recall()
+        first = known or Way(self.project)
+        opened = self._open(first)
+        if _has_tests(opened) or (known and not are_needed):
+            self._say(first)
+            return opened
+        way, absence = self._search()
+        choice = way or Way(self.project)
+        files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switch])
+        if not way and are_needed:
+            raise absence
+        return self.remembered()
+
+    def _search(self) -> tuple[Way | None, CannotVouch]:
+        """Also returns what to say if there is no way."""
+        workspace, system = self._open(Way(self.project))
+        system.configure()
+        switches = self._switches(system)
+        problem = kind_named(self.project.kind).tests.no_tests(
+            Build(self.project, self.profile, self.toolchain, workspace.tree)
+        )
+        failures: list[str] = []
+        way = next(self._ways(switches, failures), None)
+        options = ", ".join(f"-D {name}={value}" for name, value in switches)
+        hints = [f"These options look like test switches: {options}" if switches else "", *failures[:1], problem.hint]
+        return way, CannotVouch(problem.message, "\n".join(filter(None, hints)))
+
+    def _ways(self, switches: list[Switch], failures: list[str]) -> Iterator[Way]:
+        ways = (Way(self.project, switch) for switch in _likeliest(switches))
+        if len(working := [way for way in ways if self._works(way, failures)]) == 1:
+            yield working[0]
+        settings = self.request.settings
+        if working or settings.defines or settings.preset or settings.toolchain:  # these are for one build system
+            return
+        for other in candidates(self.project.directory, settings):
+            is_new = other != self.project and kind_named(other.kind).is_searched
+            if is_new and self._works(Way(other), failures):
+                yield Way(other)
+
+    def _switches(self, system: BuildSystem) -> list[Switch]:
+        given = {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
+        return [switch for switch in system.test_switches() if switch[0] not in given]
+
+    def _works(self, way: Way, failures: list[str]) -> bool:
+        try:
+            return _has_tests(self._open(way))
+        except CannotVouch as failure:
+            how = f"-D {'='.join(way.switch)}" if way.switch else f"--kind {way.project.kind}"
+            failures.append(f"sanrig tried {how}. {failure.message}\n{failure.hint}")
+            return False
+
+    def _open(self, way: Way) -> Opened:
+        request, kind = self.request, kind_named(way.project.kind)
+        if way.switch:
+            defines = dict([way.switch]) | request.settings.defines
+            request = replace(request, settings=replace(request.settings, defines=defines))
+        workspace = open_workspace(request, way.project, self.profile, self.toolchain, kind.needs_python, self.emit)
+        env = {**workspace.env, **build_logs.variables(workspace.tree, self.checks_leaks)}
+        workspace = replace(workspace, env=env if self.toolchain.system == "linux" else workspace.env)
+        workspace = replace(workspace, is_for_tests=self.is_for_tests)
+        return Opened(workspace, kind.system(workspace))
+
+    def _say(self, way: Way) -> None:
+        project, name = way.project, self.profile.name
+        if project.kind != self.project.kind:
+            self.emit(
+                Remark(f"[{name}] The {self.project.kind} build has no tests, so the {project.kind} build is used.")
+            )
+        if project.root != (self.request.settings.root or project.directory).resolve():
+            self.emit(Remark(f"[{name}] Building the project in {project.root.relative_to(project.directory)}"))
+        if way.switch:
+            self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(way.switch)}"))
+
+    def _recall(self) -> Way | None:
+        if not (stored := files.recall(self._file, self._key)):
+            return None
+        kind, root, switch = stored
+        project = replace(self.project, kind=kind, root=Path(root))
+        if not kind_named(kind).has_files(project.root):
+            return None
+        return Way(project, (switch[0], switch[1]) if switch else None)
+
+    @cached_property
+    def _file(self) -> Path:
+        return cache_dir(self.request) / f"choice-{self.profile.name}.json"
+
+    @cached_property
+    def _key(self) -> str:
+        settings, project = self.request.settings, self.project
+        top_file = files.signature(project.root / kind_named(project.kind).files)
+        return files.digest(project, settings.kind, settings.defines, settings.preset, self.profile.defines, top_file)
+
+
+def _has_tests(opened: Opened) -> bool:
+    opened.system.configure()
+    return opened.system.has_tests()
+
+
+def _likeliest(switches: list[Switch]) -> list[Switch]:
+    ordinary = [switch for switch in switches if not _SPECIAL_TESTS.search(switch[0])]
+    plain = [switch for switch in ordinary if _PLAIN_SWITCH.fullmatch(switch[0])]
+    chosen = plain or ordinary
+    return chosen if len(chosen) <= MOST_TRIALS else []

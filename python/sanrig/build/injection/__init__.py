@@ -1,0 +1,1 @@
+"""Puts sanrig's flags, and its own code, into a build."""

@@ -1,0 +1,104 @@
+"""The launcher as a shell script, for the plain compiles and the probes that are most of a build's calls.
+
+It starts far sooner than Python, but can only add flags. A call that may need more goes on to
+`inside/launcher/main.py`, which defines the behaviour.
+"""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sanrig.inside.launcher import journal
+from sanrig.inside.launcher.main import OWN_WARNINGS
+from sanrig.inside.launcher.reuse import REUSE
+from sanrig.inside.launcher.rewriting import STOPS_EARLY, Policy
+
+_CMAKE_TARGET = "cmTC_" + "[0-9a-f]" * 5
+_PROBES = (_CMAKE_TARGET, f"CMakeFiles/{_CMAKE_TARGET}.dir/*", "/*/meson-private/*")
+_MAYBE_PROBES = ("*cmTC_*", "*CompilerId.*", "*meson-private*", "conftest.*")
+_QUESTIONS = ("--version", "-version", "--help", "-help", "-print-*", "--print-*", "-dump*", "--dump*")
+_UNUSUAL = ("@*", "--", "-Xlinker", "-Wl,*", "-Wp,*", "-o?*", "-MF?*", *sorted(STOPS_EARLY - {"-c"}))
+_SCRIPT = """\
+#!/bin/sh
+slow() {{ exec {launch} "$@"; }}
+PATH=${{PATH#{folder}:}}
+case :$PATH: in *:{folder}:*) slow "$@" ;; esac
+case ${{1##*/}} in [Nn][Vv][Cc][Cc]*) slow "$@" ;; esac
+{unwrap}
+_probes= _unusual=${{{reuse}+yes}}${{{own_warnings}+yes}}
+_compiles= _sources= _lists= _output= _depfile= _previous=
+for _word; do
+  case $_previous in
+    -o) _output=$_word ;;
+    -MF) _depfile=$_word ;;
+  esac
+  case $_word in
+    {probes}) _probes=yes ;;
+    conftest.c | conftest.cpp) if [ -e confdefs.h ]; then _probes=yes; else _unusual=yes; fi ;;
+    {needs_python}) _unusual=yes ;;
+    -c) _compiles=yes ;;
+    -MD | -MMD) _lists=yes ;;
+    -*) ;;
+    *.c | *.cc | *.cpp | *.cxx) _sources=x$_sources ;;
+  esac
+  _previous=$_word
+done
+if [ "$_probes" ]; then
+  {{ _errors=$("$@" {target} 2>&1 >&9); }} 9>&1
+  _code=$?
+  case $_code:$_errors in [!0]*undefined*san_*) slow "$@" ;; esac
+  [ -z "$_errors" ] || printf '%s\\n' "$_errors" >&2
+  exit $_code
+fi
+[ -z "$_unusual" ] && [ "$_compiles" ] && [ "$_sources" = x ] && [ "$_output" ] || slow "$@"
+[ "$_lists" = "${{_depfile:+yes}}" ] || slow "$@"
+_compiler=$1
+shift
+set -- {before} "$@" {after}
+if [ -z "$_depfile" ]; then
+  _depfile={journal}/$$.d
+  set -- "$@" -MD -MF "$_depfile"
+fi
+{cache} "$_compiler" "$@" || exit
+{{ printf '%s\\0' {compiled} "$PWD" "$_output"; /bin/cat "$_depfile"; printf '\\0'; }} >>{journal}/$$ 2>/dev/null
+exit 0
+"""
+
+
+def script(launch: Sequence[str], policy: Policy, folder: Path, wrappers: Mapping[Path, Sequence[str]]) -> str:
+    """`launch` starts the Python launcher. `folder` holds the `wrappers`, each with the command that it stands for."""
+    if policy["dialect"] != ["gnu"] or policy["guard"] or not Path("/bin/cat").exists():
+        return f'#!/bin/sh\nexec {shlex.join(launch)} "$@"\n'
+    unwrap = (
+        f'if [ "$1" -ef {shlex.quote(str(path))} ]; then shift; set -- {shlex.join(command)} "$@"; fi'
+        for path, command in wrappers.items()
+    )
+    return _SCRIPT.format(
+        launch=shlex.join(launch),
+        reuse=REUSE,
+        own_warnings=OWN_WARNINGS,
+        unwrap="\n".join(unwrap),
+        probes=" | ".join(_PROBES),
+        target=shlex.join(policy["target"]),
+        needs_python=" | ".join([*_MAYBE_PROBES, *_QUESTIONS, *_UNUSUAL, *map(covering_glob, policy["drop"])]),
+        folder=shlex.quote(str(folder)),
+        before=shlex.join(policy["default"]),
+        after=shlex.join([*policy["target"], *policy["compile"]]),
+        cache=shlex.join(policy["cache"]),
+        compiled=journal.COMPILED,
+        journal=shlex.quote(policy["journal"][0]),
+    )
+
+
+def covering_glob(pattern: str) -> str:
+    """A shell pattern that matches at least what a regular expression does: by its longest required text."""
+    if re.fullmatch(r"[\w,=-]+", pattern):
+        return pattern
+    outside_groups, changes = re.sub(r"\\.|\[[^]]*\]|\{[^}]*\}", "*", pattern), 1
+    while changes:
+        outside_groups, changes = re.subn(r"\([^()]*\)", ".", outside_groups)
+    required = re.findall(r"[\w,=-]+", re.sub(r".[?*]", ".", outside_groups))
+    if not required or "|" in outside_groups or "(?i" in pattern:
+        return "*"
+    return f"*{max(required, key=len)}*"

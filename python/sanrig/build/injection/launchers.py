@@ -1,0 +1,156 @@
+"""Gives sanrig the last word on flags.
+
+Every compiler call goes through `inside/launcher/main.py`, by three roads, so that a project which closes one still
+takes another: CMake's launcher variables, CC and CXX, and the compilers' usual names on PATH. All three are in the
+environment, so they reach ExternalProject, setuptools and Meson. Windows has only the first road: a batch file
+cannot pass every argument on, nor more than 8,191 characters.
+"""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from subprocess import list2cmdline
+
+from sanrig.build.injection import fast_path
+from sanrig.build.interpreter import can_write_cache
+from sanrig.build.own_code import INSIDE
+from sanrig.build.steps import journal_folder
+from sanrig.build.tools import tool
+from sanrig.build.tree import Tree
+from sanrig.checkers.options import as_builds_own
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.inside.launcher.rewriting import Policy
+from sanrig.toolchain import FlagSet, Stage, Toolchain
+
+_LINK_GUARD = [sys.executable, "-P", "-m", "sanrig.build.injection.link_guard"]
+_USUAL_NAMES = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
+_LANGUAGES = ("C", "CXX", "CUDA")
+_STEPS = ("COMPILER", "LINKER")
+# No report but a fatal one may stop a build. On Linux, `build_logs` puts options in their place that log them.
+_BUILD_OPTIONS = {
+    "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0:detect_odr_violation=0",
+    "LSAN_OPTIONS": "detect_leaks=0",
+    "MSAN_OPTIONS": "poison_in_malloc=0:poison_in_free=0",
+    "TSAN_OPTIONS": "report_bugs=0",
+    "UBSAN_OPTIONS": "halt_on_error=0",
+}
+
+
+def policy(flags: FlagSet, toolchain: Toolchain | None = None) -> dict[str, list[str]]:
+    return {
+        "dialect": ["msvc" if toolchain and toolchain.is_msvc_like else "gnu"],
+        "target": flags.words(Stage.TARGET),
+        "default": flags.words(Stage.DEFAULT),
+        "compile": flags.words(Stage.COMPILE, Stage.BOTH),
+        "link": flags.words(Stage.LINK, Stage.BOTH),
+        "program": flags.words(Stage.PROGRAM),
+        "objects": [],
+        "library-objects": [],
+        "cuda": flags.words(Stage.CUDA),
+        "drop": flags.words(Stage.DROP),
+    }
+
+
+def inject(
+    tree: Tree,
+    toolchain: Toolchain,
+    flags: FlagSet,
+    use_cache: bool,
+    objects: Sequence[str],
+    library_objects: Sequence[str] = (),
+) -> dict[str, str]:
+    """Write the launcher's files, and return the environment to build in.
+
+    `objects` are added to the link of each program, and `library_objects` to that of each shared library.
+    """
+    folder, policy_file = tree.path / "bin", tree.path / "policy.json"
+    wrappers = _wrappers(folder, toolchain)
+    # ccache takes clang-cl-19 for a gcc, and then writes its object to the wrong place.
+    may_cache = use_cache and not toolchain.is_msvc_like and can_write_cache("ccache", "CCACHE_DIR")
+    cache = shutil.which("ccache") if may_cache else None
+    extras = {
+        "objects": list(objects),
+        "library-objects": list(library_objects),
+        "journal": [str(journal_folder(tree))],
+        "cache": [cache] if cache else [],
+        "wrappers": [str(path) for path in wrappers],
+        "compilers": [json.dumps(command) for command in wrappers.values()],
+        "guard": _LINK_GUARD if toolchain.system == "windows" else [],
+        "after-link": _dsymutil(toolchain) if toolchain.system == "darwin" else [],
+    }
+    rules = policy(flags, toolchain) | extras
+    files.update_text(policy_file, json.dumps(rules, indent=1))
+    journal_folder(tree).mkdir(exist_ok=True)
+    launch = (sys.executable, "-I", "-S", str(INSIDE / "launcher" / "launch.py"), str(policy_file))
+    launcher = ";".join(launch) if os.name == "nt" else _write_scripts(folder, launch, rules, wrappers)
+    launchers = {f"CMAKE_{language}_{step}_LAUNCHER": launcher for language in _LANGUAGES for step in _STEPS}
+    return {**os.environ, **launchers, **_variables(tree, toolchain), "CCACHE_EXTRAFILES": str(policy_file)}
+
+
+def _write_scripts(folder: Path, launch: tuple[str, ...], rules: Policy, wrappers: dict[Path, tuple[str, ...]]) -> str:
+    """Returns the launcher's."""
+    write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
+    _write_script(folder / "strip", ("true",))  # pybind11 and others strip after the link
+    for path, command in wrappers.items():
+        _write_script(path, (str(folder / "launch"), *command))
+    for name in ("cmake", "ctest", "ninja"):
+        _write_script(folder / name, (tool(name),))
+    return str(folder / "launch")
+
+
+def _dsymutil(toolchain: Toolchain) -> list[str]:
+    """A Mach-O file only points at its objects' debug information. This gathers it into a dSYM bundle."""
+    folder = str(Path(toolchain.cc[0]).resolve().parent)
+    if path := shutil.which("dsymutil", path=folder) or shutil.which("dsymutil"):
+        return [path]
+    raise CannotVouch("dsymutil was not found, so reports would have no lines.", "Install Xcode's tools, or LLVM.")
+
+
+def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]:
+    if toolchain.file or os.name == "nt":  # a file names its own compilers, and those on PATH may be for host tools
+        return {}
+    c_name, cxx_name = _USUAL_NAMES[toolchain.family]
+    commands = {"cc": toolchain.cc, "c++": toolchain.cxx, c_name: toolchain.cc, cxx_name: toolchain.cxx}
+    return {folder / name: command for name, command in commands.items()}
+
+
+def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:
+    folder = tree.path / "bin"
+    variables = {
+        **as_builds_own(_BUILD_OPTIONS),
+        **toolchain.emulator_env,
+        "PATH": os.pathsep.join([str(folder), *os.get_exec_path()]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(tree.inside), os.environ.get("PYTHONPATH")])),
+        "PYTHONPYCACHEPREFIX": str(tree.bytecode),
+        "CMAKE_GENERATOR": "Ninja",
+        "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses projects that ask for less
+    }
+    if toolchain.system == "windows":
+        name = "WINEPATH" if toolchain.uses_wine else "PATH"
+        variables[name] = ";".join(filter(None, [*toolchain.dll_folders, variables.get(name, os.getenv(name))]))
+    return variables if toolchain.file else variables | _compiler_variables(folder, toolchain)
+
+
+def _compiler_variables(folder: Path, toolchain: Toolchain) -> dict[str, str]:
+    # nvcc's host compiler must bring the same sanitizer runtime as the rest.
+    variables = {"CUDAHOSTCXX": os.environ.get("CUDAHOSTCXX", toolchain.cxx[0])}
+    if os.name == "nt":
+        return variables | {"CC": list2cmdline(toolchain.cc), "CXX": list2cmdline(toolchain.cxx)}
+    cc, cxx = (folder / name for name in _USUAL_NAMES[toolchain.family])
+    module = "-bundle -undefined dynamic_lookup" if toolchain.system == "darwin" else "-shared"
+    return variables | {"CC": str(cc), "CXX": str(cxx), "LDSHARED": f"{cc} {module}", "LDCXXSHARED": f"{cxx} {module}"}
+
+
+def _write_script(path: Path, command: tuple[str, ...]) -> None:
+    write_executable(path, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+
+
+def write_executable(path: Path, text: str) -> None:
+    files.update_text(path, text)
+    if not os.access(path, os.X_OK):
+        path.chmod(0o755)

@@ -1,0 +1,8 @@
+"""Refuses a link that delay-loads a CUDA DLL. The launcher runs this, with the linker's arguments on stdin."""
+
+import sys
+
+from sanrig.core.binary import delay_load_refusal
+
+if __name__ == "__main__" and (refusal := delay_load_refusal(sys.stdin.buffer.read().decode(errors="replace"))):
+    sys.exit(f"sanrig: error: {refusal}\nTake that DLL out of /DELAYLOAD, and load the code that needs it as a plugin.")

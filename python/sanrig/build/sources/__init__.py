@@ -1,0 +1,1 @@
+"""The project's source files, and the copies of them in which some builds run."""

@@ -1,0 +1,112 @@
+"""What the launcher has seen in one tree: each compile and link, with the files that it read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sanrig.build.tree import Tree
+from sanrig.core import files
+from sanrig.inside.launcher import journal
+
+STEPS_VERSION = "1"
+_LINKABLE = (".o", ".obj", ".a", ".lib", ".rlib", ".so", ".dylib", ".s", ".f", ".f90", ".c", ".cc", ".cpp", ".cxx")
+
+
+@dataclass
+class Steps:
+    """Paths are absolute, and spelled as the build did: through its links."""
+
+    compiled: dict[str, list[str]] = field(default_factory=dict)  # each object's source and headers
+    linked: dict[str, list[str]] = field(default_factory=dict)  # each binary's objects and libraries
+    failed: dict[str, str] = field(default_factory=dict)  # the last build's errors, by source or by binary
+    folders: list[str] = field(default_factory=list)  # where the calls were made
+    replaced: dict[str, list[str]] = field(default_factory=dict)  # by binary; see `journal.REPLACED`
+
+    @classmethod
+    def load(cls, tree: Tree) -> "Steps":
+        stored = files.recall(tree.state("steps"), STEPS_VERSION)
+        if not stored:
+            return cls()
+        paths = stored["paths"]
+        compiled = {output: [paths[index] for index in inputs] for output, inputs in stored["compiled"].items()}
+        return cls(compiled, stored["linked"], stored["failed"], stored["folders"], stored.get("replaced", {}))
+
+    def save(self, tree: Tree) -> None:
+        """Most objects read the same headers, so each path is stored once."""
+        indexes: dict[str, int] = {}
+        compiled = {
+            output: [indexes.setdefault(path, len(indexes)) for path in inputs]
+            for output, inputs in self.compiled.items()
+        }
+        files.remember(tree.state("steps"), STEPS_VERSION, vars(self) | {"compiled": compiled, "paths": list(indexes)})
+
+
+def journal_folder(tree: Tree) -> Path:
+    return tree.path / "journal"
+
+
+def has_news(tree: Tree) -> bool:
+    return any(journal_folder(tree).glob("*"))
+
+
+def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
+    """Move the journal's entries into `steps`. Returns when each of their outputs was made, in nanoseconds."""
+    written = sorted((path.stat().st_mtime_ns, path) for path in journal_folder(tree).glob("*"))
+    made = {}
+    steps.failed = {}
+    for time, path in written:
+        for kind, folder, subject, text in journal.entries(path.read_bytes()):
+            subject = os.path.join(folder, subject)
+            if kind == journal.FAILED:
+                steps.failed[subject] = text
+                continue
+            if kind == journal.REPLACED:
+                steps.replaced[subject] = text.split("\n")
+                continue
+            if kind == journal.COMPILED:
+                steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
+                steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags
+            else:
+                steps.linked[subject] = list(dict.fromkeys(_link_inputs(text.split("\n"), folder, subject)))
+                steps.failed.pop(subject, None)
+                steps.replaced.pop(subject, None)
+            made[subject] = time
+            if folder not in steps.folders:
+                steps.folders.append(folder)
+    steps.save(tree)
+    for _, path in written:
+        with suppress(OSError):
+            path.unlink()
+    return made
+
+
+def failed_parts(steps: Steps, tree: Tree) -> dict[str, str]:
+    """The failures that leave something out of a package. A build's own checks use temporary files."""
+    copy = f"{(tree.path / 'source').resolve()}{os.sep}"
+    return {
+        subject: error
+        for subject, error in steps.failed.items()
+        if subject.startswith(copy) and (os.path.isfile(subject) or subject.endswith((".so", ".pyd")))
+    }
+
+
+def _link_inputs(arguments: list[str], folder: str, output: str) -> Iterator[str]:
+    words = [part for word in arguments for part in (word.split(",")[1:] if word.startswith("-Wl,") else [word])]
+    searched = [os.path.join(folder, name) for name in _values("-L", words)]
+    for word in words:
+        path = os.path.join(folder, word)
+        if not word.startswith("-") and path != output and (word.lower().endswith(_LINKABLE) or ".so." in word):
+            yield path
+    for name in _values("-l", words):
+        spellings = [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]
+        paths = (os.path.join(parent, spelling) for parent in searched for spelling in spellings)
+        if found := next(filter(os.path.isfile, paths), None):
+            yield found
+
+
+def _values(option: str, words: list[str]) -> Iterator[str]:
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word.startswith(option):
+            yield word.removeprefix(option) or following

@@ -1,0 +1,102 @@
+"""CMake projects, with the tests that they register with CTest."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from sanrig.build import advice
+from sanrig.build.result import Build
+from sanrig.build.systems.cmake import ctest_discovery, driver, gtest_discovery, sources, targets
+from sanrig.build.systems.protocols import Kind
+from sanrig.build.tree import StepFailed
+from sanrig.build.workspace import Workspace
+from sanrig.core import owned
+from sanrig.core.events import Remark
+from sanrig.core.frozen import frozen
+
+# An ExternalProject's library without BYPRODUCTS, $(MAKE) in a command, or two rules for one file.
+_NEEDS_MAKE = re.compile(
+    r"no known rule to make it|bad \$-escape|multiple rules generate|dependency cycle|MAKE: not found"
+)
+
+
+@frozen
+class CMake:
+    workspace: Workspace
+
+    def configure(self) -> None:
+        self._with_either_tool(self._configure)
+
+    def has_tests(self) -> bool:
+        tree = self.workspace.tree
+        if ctest_discovery.is_damaged(tree):
+            tree.state("configure").unlink(missing_ok=True)
+            self.configure()
+        elif not ctest_discovery.may_have_tests(tree):
+            driver.regenerate(tree, self.workspace.env)
+        return ctest_discovery.may_have_tests(tree)
+
+    def test_switches(self) -> list[tuple[str, str]]:
+        return advice.test_switches(self.workspace.tree, self.workspace.project.root)
+
+    def build(self) -> None:
+        self._with_either_tool(self._build)
+
+    def result(self) -> Build | None:
+        tree = self.workspace.tree
+        if not driver.built_file(tree).is_file():
+            return None
+        return self.workspace.inventory(driver.outside_outputs(tree))
+
+    def _configure(self) -> None:
+        driver.configure(self.workspace, self._defines())
+        self._check_compilers()
+
+    def _build(self) -> None:
+        space = self.workspace
+        self._configure()
+        sources.follow(space)
+        gtest_discovery.speed_up(space.tree, space.env)
+        driver.build(space.tree, space.env, space.jobs)
+        targets.build_for_tests(space.tree, space.env, space.jobs)
+
+    def _with_either_tool(self, step: Callable[[], None]) -> None:
+        tree = self.workspace.tree
+        try:
+            step()
+        except StepFailed as failure:
+            has_make = os.name == "posix" and shutil.which("make")
+            if driver.uses_make(tree) or not has_make or not _NEEDS_MAKE.search(failure.output):
+                raise
+            tree.emit(Remark(f"[{tree.profile}] Ninja cannot build this project, so sanrig uses Make."))
+            driver.switch_to_make(tree)
+            try:
+                step()
+            except StepFailed:
+                tree.state("uses-make").unlink()  # the fault was the project's, and Ninja may do once it is mended
+                owned.discard(tree.native)
+                raise
+
+    def _defines(self) -> dict[str, str]:
+        # Debug keeps the assertions that tests rely on.
+        defines = driver.defines(self.workspace, build_type="Debug")
+        if interpreter := self.workspace.interpreter:
+            return {f"{name}_EXECUTABLE": interpreter.executable for name in ("Python", "Python3", "PYTHON")} | defines
+        return defines
+
+    def _check_compilers(self) -> None:
+        """A project or a preset may set its compiler, and the flags and the runtime have to be that one's."""
+        tree, toolchain = self.workspace.tree, self.workspace.toolchain
+        ours = {os.path.realpath(command[0]) for command in (toolchain.cc, toolchain.cxx)}
+        forced = {
+            language: shlex.join(command)
+            for language, command in driver.compilers_in(tree.native).items()
+            if os.path.realpath(command[0]) not in ours and not Path(command[0]).is_relative_to(tree.path)
+        }
+        self.workspace.insist_on(forced)
+
+
+KIND = Kind("CMakeLists.txt", lambda root: (root / "CMakeLists.txt").is_file(), CMake, ctest_discovery.CTest())

@@ -1,0 +1,143 @@
+"""Meson projects, built with Meson and Ninja from their wheels."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+
+from sanrig.build import advice
+from sanrig.build.freshness import never_stale
+from sanrig.build.interpreter import share_bytecode
+from sanrig.build.result import Build
+from sanrig.build.sources.changes import file_names, has_changed
+from sanrig.build.systems.protocols import Kind
+from sanrig.build.systems.runner_file import listing_file, read_listing, write_listing
+from sanrig.build.tools import tool
+from sanrig.build.tree import first_error
+from sanrig.build.workspace import Workspace
+from sanrig.core import files, owned
+from sanrig.core.errors import CannotVouch
+from sanrig.core.model import Problem
+from sanrig.core.process import Command, capture
+from sanrig.frameworks.suite import Rules, Suite, Test
+from sanrig.inside.launcher.journal import stamp
+from sanrig.runners.meson import MAIN, MesonTest
+from sanrig.settings import Settings
+
+_BUILD_TYPES = {"Debug": "debug", "Release": "release", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
+_READS_SOURCES = re.compile(rb"run_command|\.(exists|is_file|is_dir)\(")
+_DEFAULT_OPTIONS = re.compile(rb"default_options\s*:\s*[\[{].*?[\]}]", re.DOTALL)
+
+
+class Meson:
+    def __init__(self, workspace: Workspace) -> None:
+        workspace.require_plain_compilers("Meson")
+        self._workspace, self._tree = workspace, workspace.tree
+        self._env = {**workspace.env, "NINJA": tool("ninja")}
+
+    def configure(self) -> None:
+        """Only when the options changed. Ninja itself notices an edited meson.build."""
+        options = [f"-D{name}={value}" for name, value in self._options().items()]
+        if not (self._tree.native / "build.ninja").is_file():
+            self._tree.state("configure").unlink(missing_ok=True)
+        files.cached(self._tree.state("configure"), self._key(options), lambda: self._set_up(options))
+        self._follow_commands()
+
+    def has_tests(self) -> bool:
+        if not self._introspect("tests"):
+            self._ninja("The configure step", "build.ninja")
+        return bool(self._introspect("tests"))
+
+    def test_switches(self) -> list[tuple[str, str]]:
+        options = (entry for entry in self._introspect("buildoptions") if entry["section"] == "user")
+        flips = {True: "false", False: "true", "disabled": "enabled", "auto": "enabled"}
+        return [
+            (str(entry["name"]), flips[entry["value"]])
+            for entry in options
+            if entry["type"] in ("boolean", "combo", "feature")
+            and entry["value"] in flips
+            and ":" not in str(entry["name"])
+            and advice.turns_tests_on(str(entry["name"]), is_set=entry["value"] is True)
+        ]
+
+    def build(self) -> None:
+        self.configure()
+        self._tree.announce("Building")
+        with never_stale(self._tree):
+            self._ninja("The build", "all", "meson-test-prereq")
+        if not listing_file(self._tree).exists():
+            self._tree.state("tests").unlink(missing_ok=True)
+        tests_file = self._tree.native / "meson-private" / "meson_test_setup.dat"
+        files.cached(self._tree.state("tests"), files.signature(tests_file), self._list)
+
+    def result(self) -> Build | None:
+        return self._workspace.inventory() if listing_file(self._tree).is_file() else None
+
+    def _options(self) -> dict[str, str]:
+        build_type = self._workspace.profile.build_type or "Debug"  # which keeps the assertions that tests rely on
+        return {
+            "buildtype": _BUILD_TYPES.get(build_type, "debug"),
+            "wrap_mode": "nodownload",  # Meson would download into the user's subprojects/
+            **self._workspace.defines,
+        }
+
+    def _key(self, options: list[str]) -> str:
+        """Meson reads the defaults of options only the first time."""
+        root, meson = self._workspace.project.root, find_spec("mesonbuild")
+        defaults = _DEFAULT_OPTIONS.findall((root / "meson.build").read_bytes())
+        watched = (root / "meson.options", root / "meson_options.txt", (meson and meson.origin) or "")
+        return files.digest(options, defaults, [files.signature(path) for path in watched], self._workspace.variables)
+
+    def _set_up(self, options: list[str]) -> bool:
+        self._tree.announce("Configuring")
+        owned.discard(self._tree.native)  # neither an option nor a program of the last configuration may live on
+        package = find_spec("mesonbuild")
+        share_bytecode(self._tree, sys.executable, *((package and package.submodule_search_locations) or ()))
+        meson = (sys.executable, "-P", "-m", "mesonbuild.mesonmain")
+        folders = (self._tree.native, self._workspace.project.root)
+        self._tree.run("The configure step", [*meson, "setup", "--backend=ninja", *options, *folders], self._env)
+        return True
+
+    def _follow_commands(self) -> None:
+        """A command that lists a folder or reads a file may give other tests, and Meson would not run it again."""
+        names = list(file_names(self._workspace.project))
+        scripts = (Path(name) for name in names if os.path.basename(name) == "meson.build")
+        if not any(_READS_SOURCES.search(path.read_bytes()) for path in scripts):
+            return
+        if has_changed(self._tree, "file-names", (f"{name} {stamp(name)}" for name in names)):
+            os.utime(self._tree.native / "build.ninja", (1, 1))
+
+    def _ninja(self, what: str, *targets: str) -> None:
+        argv = [tool("ninja"), "-j", str(self._workspace.jobs), *targets]
+        self._tree.run(what, argv, self._env, cwd=self._tree.native)
+
+    def _introspect(self, topic: str) -> list[Mapping[str, object]]:
+        return list(json.loads(os.fsdecode((self._tree.native / "meson-info" / f"intro-{topic}.json").read_bytes())))
+
+    def _list(self) -> bool:
+        done = capture(Command((*MAIN, "--list", "--no-rebuild", "-C", str(self._tree.native))))
+        if done.returncode:
+            message = f"Meson cannot list the tests:\n{first_error(done.stdout + done.stderr)}"
+            raise CannotVouch(message, "Check that 'meson test --list' works.")
+        labels = json.loads(done.stdout.splitlines()[-1])
+        write_listing(self._tree, {"tests": [{"id": name, "labels": each} for name, each in labels.items()]})
+        return True
+
+
+class MesonTests:
+    """A `TestSource`."""
+
+    def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
+        tests = tuple(Test(test["id"], labels=frozenset(test["labels"])) for test in read_listing(build.tree)["tests"])
+        runner = MesonTest(build.tree.native, [test.id for test in tests])
+        suite = Suite("meson test", tests, ("meson", "test"), build.tree.native, Rules(serial=True), runner=runner)
+        return [suite] if tests else []
+
+    def no_tests(self, build: Build) -> Problem:
+        return Problem("The project has no Meson tests.", "Register them with test(), or give --test-command.")
+
+
+KIND = Kind("meson.build", lambda root: (root / "meson.build").is_file(), Meson, MesonTests())

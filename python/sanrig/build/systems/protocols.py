@@ -1,0 +1,50 @@
+"""What sanrig asks of a build system, and of a source of tests."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from sanrig.build.result import Build
+from sanrig.build.workspace import Workspace
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Problem
+from sanrig.frameworks.suite import Suite
+from sanrig.settings import Settings
+
+
+class BuildSystem(Protocol):
+    def configure(self) -> None:
+        """What can be done without compiling."""
+
+    def has_tests(self) -> bool:
+        """After `configure`. True also where only the build can tell."""
+
+    def test_switches(self) -> list[tuple[str, str]]:
+        """After `configure`: the options that may turn tests on, each with the value that would."""
+
+    def build(self) -> None:
+        """Configure and compile whatever is stale, with all that the tests need."""
+
+    def result(self) -> Build | None:
+        """What the last build made. None if there was no build."""
+
+
+class TestSource(Protocol):
+    def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
+        """The native tests. `env` is for the tools that list them."""
+
+    def no_tests(self, build: Build) -> Problem:
+        """What to tell a user whose project turns out to have none."""
+
+
+@frozen
+class Kind:
+    """A kind of project: how it is recognized, built and tested."""
+
+    files: str  # what marks it, for messages
+    has_files: Callable[[Path], bool]
+    system: Callable[[Workspace], BuildSystem]
+    tests: TestSource
+    is_likely: Callable[[Path], bool] = lambda root: True  # asked only when the user names no kind
+    needs_python: bool = False
+    is_searched: bool = True  # configuring is a step of its own, after which it can tell whether it has tests

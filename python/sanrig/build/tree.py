@@ -1,0 +1,112 @@
+"""The folder in which one profile is built with one toolchain, and the commands that run there."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sanrig.core import files, owned
+from sanrig.core.errors import CannotVouch
+from sanrig.core.events import Emit, Progress, Remark, StageStarted
+from sanrig.core.frozen import frozen
+from sanrig.core.process import Command, spawn, supervise
+
+Hint = str | Callable[[str], str]  # a function gets the failed step's output
+# What may appear in a tree between two runs, from a command in the environment of `sanrig env` or `sanrig exec`.
+MADE_BY_COMMANDS = ("pycache", "hypothesis", "coverage")
+_FIRST_ERROR = re.compile(
+    r"^.*(: (fatal )?error\b|^CMake Error|==ERROR: "
+    r"|undefined reference to|multiple definition of|recompile with -fPI|ld: cannot find"
+    r"|^ninja: error|^configure: error|^(?:\S+: )?ERROR: |^g?make\S*: \*\*\*|^nvcc fatal|^ERROR:|^ *\xd7 ).*$",
+    re.MULTILINE,
+)
+_CACHE_ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*?)\r?$", re.MULTILINE)
+_NEXT_STEP = re.compile(r"\[\d+/\d+\]|ninja: build stopped|-- Configuring incomplete")
+
+
+class StepFailed(CannotVouch):
+    def __init__(self, what: str, output: str, log: Path, hint: Hint) -> None:
+        self.output = output
+        hint = hint(output) if callable(hint) else hint
+        super().__init__(f"{what} failed:\n{first_error(output)}", f"{hint} The whole log is {log}".strip())
+
+
+@frozen
+class Tree:
+    path: Path  # a plain name for the folder: see `files.plain_path`
+    profile: str
+    emit: Emit
+
+    @classmethod
+    def open(cls, folder: Path, key: str, profile: str, emit: Emit) -> "Tree":
+        """Whatever was built under another key is thrown away: sub-builds would not notice new flags."""
+        key = files.digest(key, str(folder), str(files.plain_path(folder.parent)))
+        if owned.is_ours(folder) and not files.recall(folder / "state" / "tree.json", key):
+            for path in owned.remove(folder):
+                emit(Remark(owned.kept_text(path)))
+        if not (folder / "state").is_dir():
+            owned.begin(owned.claim(folder), owned.users_files(folder))
+            files.remember(folder / "state" / "profile.json", "", profile)
+            files.remember(folder / "state" / "tree.json", key, True)
+        return cls(files.plain_path(folder.parent) / folder.name, profile, emit)
+
+    @property
+    def native(self) -> Path:
+        """The build system's own folder."""
+        return self.path / "native"
+
+    @property
+    def inside(self) -> Path:
+        """What test processes import and preload."""
+        return self.path / "inside"
+
+    @property
+    def bytecode(self) -> Path:
+        """PYTHONPYCACHEPREFIX, which keeps bytecode out of the sources."""
+        return self.path / "pycache"
+
+    def state(self, name: str) -> Path:
+        return self.path / "state" / f"{name}.json"
+
+    def cmake_cache(self, *types: str) -> dict[str, str]:
+        """The entries of these types."""
+        with suppress(OSError):
+            entries = _CACHE_ENTRY.findall(os.fsdecode((self.native / "CMakeCache.txt").read_bytes()))
+            return {name: value for name, kind, value in entries if kind in types}
+        return {}
+
+    def announce(self, text: str) -> None:
+        self.emit(StageStarted(self.profile, text))
+
+    def run(
+        self, what: str, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None, hint: Hint = ""
+    ) -> None:
+        """Run one step of the build into its log. `what` is a phrase such as "The build"."""
+        log = self.path / "logs" / (re.sub(r"\W+", "-", what.lower().removeprefix("the ")) + ".log")
+        log.parent.mkdir(exist_ok=True)
+        command = Command(tuple(map(str, argv)), cwd or self.path, env)
+        with log.open("wb") as file:
+
+            def record(chunk: bytes) -> None:
+                file.write(chunk)
+                self.emit(Progress(chunk.rstrip().rpartition(b"\n")[2][:200].decode(errors="replace")))
+
+            file.write(f"$ {command}\n".encode(errors="replace"))
+            outcome = supervise(spawn(command), record, lambda: None)
+        if outcome.code:
+            raise StepFailed(what, log.read_text(errors="replace").partition("\n")[2], log.resolve(), hint)
+
+
+def profile_of(folder: Path) -> str | None:
+    return str(name) if (name := files.recall(folder / "state" / "profile.json", "")) else None
+
+
+def first_error(output: str, limit: int = 14) -> str:
+    """The first error with the lines that explain it, or else the end of the output."""
+    if match := _FIRST_ERROR.search(output):
+        lines = output[match.start() :].splitlines()[:limit]
+        lines = lines[: next((i for i, line in enumerate(lines) if i and _NEXT_STEP.match(line)), limit)]
+    else:
+        lines = output.splitlines()[-limit:]
+    return "\n".join(f"  {line[:400]}" for line in lines if line.strip())

@@ -1,0 +1,1 @@
+"""The logs that a test process leaves, and their parsers."""

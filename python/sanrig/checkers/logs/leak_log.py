@@ -1,0 +1,83 @@
+"""Reads leaks that were not printed by LSan: a project's own leak log, and sanrig's checks inside Python."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from sanrig.core.errors import CannotVouch
+from sanrig.core.model import Frame, Leak, Stack
+from sanrig.findings.reports import HISTORY_STACKS, PYTHON_STACK, UNKNOWN_MODULE, Evidence, Report
+
+LEAK_LOG_HEADER = "leak-log 1"
+_NEVER_CHECKED = "Leaks in a Python process that was killed, or had not ended, before its check."
+_MODULE = re.compile(r"module +0x([0-9a-fA-F]+) +0x([0-9a-fA-F]+) +(.+)")
+_BLOCK = re.compile(r"block +(\d{1,20})((?: +0x[0-9a-fA-F]+)*)")
+
+
+def parse_leak_log(text: str, name: str) -> list[Report]:
+    """The format is described in docs/reports.md. Blocks with the same stack become one report."""
+    lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
+    if lines[:1] != [LEAK_LOG_HEADER]:
+        raise CannotVouch(f"{name} does not start with '{LEAK_LOG_HEADER}'.", "Check the code that writes it.")
+    modules = [(int(m[1], 16), int(m[2], 16), m[3]) for line in lines if (m := _MODULE.fullmatch(line))]
+    sizes = defaultdict(list)
+    for block in filter(None, map(_BLOCK.fullmatch, lines)):
+        sizes[tuple(int(word, 16) for word in block[2].split())].append(int(block[1]))
+    if not sizes and lines[-1] != "end":
+        raise CannotVouch(f"{name} breaks off before its 'end' line.", "Check that the process finishes writing it.")
+    return [
+        Report("leak", "", (Stack("allocated at", tuple(_frame(a, modules) for a in stack)),), Leak(sum(s), len(s)))
+        for stack, s in sizes.items()
+    ]
+
+
+def _frame(return_address: int, modules: list[tuple[int, int, str]]) -> Frame:
+    call = return_address - 1  # the return address may already belong to the next line
+    inside = [(base, path) for base, size, path in modules if base <= call < base + size]
+    if not inside:
+        return Frame(UNKNOWN_MODULE)
+    base, path = max(inside)
+    return Frame(path, call - base)
+
+
+def parse_python_leaks(text: str) -> Iterator[Report]:
+    """One JSON object a line, as `inside/leaks/evidence.py` writes them."""
+    return (_report(record) for record in _records(text) if "kind" in record)
+
+
+def unchecked_in_python(text: str) -> tuple[str, ...]:
+    records = list(_records(text))
+    owed = [record["owes_check"] for record in records if "owes_check" in record]
+    notes = [record["unchecked"] for record in records if "unchecked" in record]
+    return (*notes, _NEVER_CHECKED) if owed[-1:] == [True] else tuple(notes)
+
+
+def _records(text: str) -> Iterator[dict[str, Any]]:
+    for line in text.splitlines():
+        with suppress(ValueError):  # the process was killed in the middle of a line
+            record = json.loads(line)
+            if isinstance(record, dict):
+                yield record
+
+
+def _report(record: dict[str, Any]) -> Report:
+    stacks = [
+        Stack(title, tuple(Frame(module or UNKNOWN_MODULE, offset) for module, offset in frames))
+        for title, frames in record["stacks"]
+    ]
+    python = tuple(Frame(function=name, file=file, line=number) for file, number, name in record["python"])
+    if python:
+        stacks.insert(sum(not stack.title.startswith(HISTORY_STACKS) for stack in stacks), Stack(PYTHON_STACK, python))
+    amount = record.get("leak")
+    return Report(
+        kind=record["kind"],
+        summary=record.get("summary", ""),
+        stacks=tuple(stacks),
+        leak=Leak(amount["bytes"], amount["blocks"], amount["type"]) if amount else None,
+        evidence=Evidence(record["evidence"]),
+        test=record["test"],
+        note=record["note"],
+    )

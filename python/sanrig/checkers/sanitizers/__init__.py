@@ -1,0 +1,1 @@
+"""The sanitizers of gcc, clang and MSVC."""

@@ -1,0 +1,112 @@
+"""Reads the XML log of Valgrind's Memcheck. See xml-output-protocol4.txt in its sources.
+
+No XML parser would do: a killed process leaves its log cut, and a forked child repeats the preamble in its parent's.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from html import unescape
+
+from sanrig.core.model import Frame, Leak, Stack
+from sanrig.findings.kinds import UNINITIALIZED
+from sanrig.findings.reports import Evidence, Report
+
+ORIGIN = "Uninitialized value was created by"
+# By Valgrind's kind and words, the name that ASan has for the same bug, so that one baseline serves both.
+_KINDS = (
+    (r"Uninit\w+ |(SyscallParam|ClientCheck|CoreMemError) .*[Uu]ninitialised", UNINITIALIZED),
+    (r"InvalidFree .* is 0 bytes inside a block of size [\d,]+ free'd", "double-free"),
+    (r"InvalidFree ", "bad-free"),
+    (r"MismatchedFree ", "alloc-dealloc-mismatch"),
+    (r"Overlap .*? in (?:__)?(memcpy|strn?cpy|strn?cat)", r"\1-param-overlap"),
+    (r".* bytes inside a block of size [\d,]+ free'd", "heap-use-after-free"),
+    (r".* bytes (after|before|inside) an? (unallocated |recently re-allocated )?block of size", "heap-buffer-overflow"),
+    (r"Invalid(Read|Write|Jump) .* Address 0x[0-9a-f]{1,3} is not stack'd", "SEGV"),
+)
+_TITLES = (
+    (r"Address .* free'd", "freed at"),
+    (r"Address .* (alloc'd|client-defined)|Block was alloc'd at", "allocated at"),
+    (r"Uninitialised value was created by", ORIGIN),
+)
+_PART = re.compile(r"<(what|auxwhat|text|stack)>(.*?)</\1>", re.DOTALL)
+
+
+def parse_valgrind(log: str) -> list[Report]:
+    """An error of a kind that is new to sanrig counts under Valgrind's name for it."""
+    return [_report(part.partition("</error>")[0]) for part in log.split("<error>")[1:]]
+
+
+def program_in(log: str) -> str:
+    return _field(log.partition("<argv>")[2], "exe")
+
+
+def is_finished(log: str) -> bool:
+    return "</valgrindoutput>" in log
+
+
+def suppressions_in(log: str) -> list[str]:
+    """The names of those that Valgrind itself applied."""
+    return [unescape(name) for name in re.findall(r"<name>([^<]*)</name>", log.partition("<suppcounts>")[2])]
+
+
+def _report(error: str) -> Report:
+    name = _field(error, "kind")
+    parts = _PART.findall(error)
+    sentences = [unescape(text).strip() for tag, text in parts if tag != "stack"]
+    if name.startswith("Leak_"):
+        leak = Leak(_number(error, "leakedbytes"), _number(error, "leakedblocks"))
+        stacks = [Stack("allocated at", stack.frames) for stack in _stacks(parts)]
+        return Report("leak", "", tuple(stacks) or (Stack("allocated at", ()),), leak, Evidence.UNSCREENED)
+    kind = _kind(name, sentences)
+    # A block that the project has freed too early may be touched by others alone, so a bad access counts anywhere.
+    evidence = Evidence.UNSCREENED if kind == UNINITIALIZED else Evidence.CERTAIN
+    return Report(kind, _summary(kind, sentences), _origin_second(list(_stacks(parts))), evidence=evidence)
+
+
+def _kind(name: str, sentences: list[str]) -> str:
+    words = " ".join([name, *sentences, ""])[:2000]
+    for pattern, kind in _KINDS:
+        if match := re.match(pattern, words):
+            return match.expand(kind)
+    return "-".join(re.findall(r"[A-Z][a-z]*", name)).lower() or "unknown"
+
+
+def _summary(kind: str, sentences: list[str]) -> str:
+    places = [] if kind == UNINITIALIZED else [text for text in sentences[1:] if text.startswith("Address ")]
+    text = ", ".join([*sentences[:1], *places[:1]])
+    return re.sub(r"Address 0x[0-9a-f]+ is |\(0x[^()]*\)", "", text).replace("nitialised", "nitialized")
+
+
+def _stacks(parts: list[tuple[str, str]]) -> Iterator[Stack]:
+    """Each has the sentence before it as its title."""
+    title = ""
+    for tag, text in parts:
+        if tag == "stack":
+            yield Stack(title, tuple(map(_frame, text.split("<frame>")[1:])))
+            continue
+        title = _summary("", [unescape(text).strip()])
+        for pattern, plain in _TITLES:
+            if match := re.match(pattern, unescape(text)):
+                title = plain + unescape(text)[match.end() :] * (plain == ORIGIN)
+
+
+def _origin_second(stacks: list[Stack]) -> tuple[Stack, ...]:
+    """For a system call's buffer, Valgrind also tells of the block that the value lies in now."""
+    origins = [stack for stack in stacks[1:] if stack.title.startswith(ORIGIN)]
+    return (*stacks[:1], *(origins or stacks[1:]))
+
+
+def _frame(text: str) -> Frame:
+    file = os.path.join(_field(text, "dir"), _field(text, "file"))
+    return Frame(module=_field(text, "obj"), function=_field(text, "fn"), file=file, line=_number(text, "line"))
+
+
+def _field(text: str, tag: str) -> str:
+    match = re.search(rf"<{tag}>([^<\0]*)</{tag}>", text)
+    return unescape(match[1]) if match else ""
+
+
+def _number(text: str, tag: str) -> int:
+    match = re.search(rf"<{tag}>([0-9]{{1,19}})</{tag}>", text)
+    return int(match[1]) if match else 0

@@ -1,0 +1,1 @@
+"""Selects the tests, and divides them among machines, shards and workers."""

@@ -1,0 +1,121 @@
+"""Second runs that make a finding clearer, or show that a test expected it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sanrig.core.model import Finding, SetAside
+from sanrig.engine.accounting import BadExit
+from sanrig.engine.attempt import Attempt
+from sanrig.engine.job import RunOptions, Step
+from sanrig.engine.suite_run import SuiteRun
+from sanrig.frameworks.suite import Test
+
+# A death test may crash, or touch memory that the project has poisoned. Any other report is a bug on its way there.
+_DELIBERATE = re.compile(r"[A-Z]+|access-violation|stack-overflow|use-after-poison|library-assertion")
+_WANTED_OUTPUT = re.compile(r"died but not with expected error\.\s+Expected: (.*)")
+_WITHOUT_EXIT_CODES = (("TSAN_OPTIONS", "report_bugs=0"), ("LSAN_OPTIONS", "detect_leaks=0"))
+
+
+def without_expected_deaths(
+    run: SuiteRun, attempt: Attempt, findings: Sequence[Finding]
+) -> Step[tuple[Attempt, list[Finding]]]:
+    """A test that asks for a report fails while reports go to the logs, and passes once it can read them."""
+    test = attempt.tests[0]
+    first, expected = attempt, [finding for finding in findings if _DELIBERATE.fullmatch(finding.kind)]
+    if first.alone().status.is_failure:
+        second = yield from run.attempt(
+            [test], "its death test may want to read the report", RunOptions(to_stderr=True)
+        )
+        if not second.alone().status.is_failure:
+            expected += _asked_for(findings, first.alone().output)
+            attempt = second
+    for finding in expected:
+        entry = SetAside("expected-death", f"A death test expects {_describe(finding)}.", (test.id,))
+        run.accounts.excuse_alike(first, finding.id, entry)
+        if attempt is not first:
+            run.accounts.excuse_alike(first, test, entry)
+    return attempt, [finding for finding in findings if finding not in expected]
+
+
+def _asked_for(findings: Sequence[Finding], output: str) -> list[Finding]:
+    """With more reports than patterns that went unmatched, only those that a pattern names."""
+    patterns = _WANTED_OUTPUT.findall(output)
+    if len(findings) <= len(patterns):
+        return list(findings)
+    words = {word for pattern in patterns for word in re.findall(r"[a-z]+(?:-[a-z]+)+", pattern)}
+    return [finding for finding in findings if any(word in finding.kind for word in words)]
+
+
+def _describe(finding: Finding) -> str:
+    place = f" at {finding.location.file}:{finding.location.line}" if finding.location else ""
+    return f"the {finding.kind}{place}"
+
+
+def excuse_split(run: SuiteRun, attempt: Attempt, finding: Finding) -> None:
+    reason = f"Without the tests that the project runs before it, a test hits {_describe(finding)}."
+    tests = (attempt.culprit.id,) if attempt.culprit else ()
+    run.accounts.excuse_alike(attempt, finding.id, SetAside("order-dependent", reason, tests))
+
+
+def excuse_empty_run(run: SuiteRun, attempt: Attempt) -> None:
+    if attempt.has_bad_exit:
+        reason = f"{run.suite.name} {attempt.exit} when it was asked to run no test."
+        run.accounts.excuse(attempt, [BadExit()], SetAside("no-test-selected", reason))
+
+
+def clarified(
+    run: SuiteRun, attempt: Attempt, findings: Sequence[Finding], tests: Sequence[Test] | None = None
+) -> Step[list[Finding]]:
+    """Run again with unloading off and the slow unwinder. Doing so always would hide bugs of unloading."""
+    unclear = [finding for finding in findings if finding.id in attempt.evidence.unclear]
+    if not unclear:
+        return list(findings)
+    options = RunOptions(explain=True, patience=5)
+    second = yield from run.attempt(attempt.tests if tests is None else tests, "for a fuller stack", options)
+    run.searched(second)
+    kinds = {finding.kind for finding in unclear}
+    better = [finding for finding in second.findings if finding.kind in kinds]
+    replaced = _clearer_forms(unclear, better, attempt.findings)
+    for name, successor in replaced.items():
+        run.accounts.supersede(attempt, name, by=successor)
+    kept = (finding for finding in findings if finding.id not in replaced)
+    return list({finding.id: finding for finding in (*kept, *better)}.values())
+
+
+def _clearer_forms(
+    unclear: Sequence[Finding], second: Sequence[Finding], first: Sequence[Finding]
+) -> dict[str, Finding]:
+    """Match each unclear finding with what the second run shows in its place. A bug may not show there at all."""
+    before = {finding.id: finding for finding in first}
+    again = {finding.id for finding in second}
+    news = [finding for finding in second if finding.id not in before or _has_grown(before[finding.id], finding)]
+    vanished = [finding for finding in unclear if finding.id not in again]
+    forms = {}
+    for old in vanished:
+        if matches := [new for new in news if new.kind == old.kind and _passes_through(new, old)]:
+            forms[old.id] = matches[0]
+    for old in (old for old in vanished if old.id not in forms):
+        if matches := [new for new in news if new.kind == old.kind and new not in forms.values()]:
+            forms[old.id] = matches[0]
+    return forms
+
+
+def _has_grown(old: Finding, new: Finding) -> bool:
+    return bool(old.leak and new.leak and new.leak.bytes > old.leak.bytes)
+
+
+def _passes_through(new: Finding, old: Finding) -> bool:
+    """Whether the function that was blamed before is on a path to the new finding."""
+    functions = {frame.function for stack in new.stacks for frame in stack.frames}
+    function = old.location.function if old.location else ""
+    return bool(function) and (function in functions or any(function in call for call in new.calls or ()))
+
+
+def find_own_verdict(run: SuiteRun, attempt: Attempt, findings: Sequence[Finding]) -> Step[None]:
+    """A known finding must not hide a failure by taking over the exit code."""
+    if attempt.evidence.ended_process or not all(map(run.results.is_known, findings)):
+        return
+    options = replace(attempt.job.options, may_fork=False, variables=_WITHOUT_EXIT_CODES)
+    second = yield from run.attempt(attempt.tests[:1], "for its own verdict, without its known findings", options)
+    run.results.record(attempt.tests[0], second.alone())

@@ -1,0 +1,1 @@
+"""Starts and watches the processes that the engine asks for."""

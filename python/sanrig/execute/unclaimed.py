@@ -1,0 +1,65 @@
+"""Collects the logs of processes that have lost their environment. `accounting.c` files them by session id."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sanrig.execute.context import RunContext
+
+UNCLAIMED = "unclaimed"
+
+
+@contextmanager
+def collecting(context: RunContext) -> Iterator[None]:
+    """The link that programs look for goes through /proc, so it leads nowhere once sanrig has gone."""
+    if sys.platform != "linux":
+        yield
+        return
+    folder, link = context.logs / UNCLAIMED, context.build.tree.inside / UNCLAIMED
+    folder.mkdir(exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    own = f"/proc/{os.getpid()}/fd/{descriptor}"
+    earlier = _target(link) if link.exists() else None  # several `sanrig exec` may run at once
+    try:
+        _point(link, own)
+        yield
+    finally:
+        if _target(link) == own:
+            _point(link, earlier)
+        os.close(descriptor)
+
+
+def _target(link: Path) -> str | None:
+    with suppress(OSError):
+        return os.readlink(link)
+    return None
+
+
+def _point(link: Path, target: str | None) -> None:
+    link.unlink(missing_ok=True)
+    if target:
+        link.parent.mkdir(exist_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(target)
+
+
+def own_session() -> int:
+    return 0 if sys.platform == "win32" else os.getsid(0)
+
+
+def sessions(logs: Path) -> list[str]:
+    with suppress(FileNotFoundError):
+        return os.listdir(logs / UNCLAIMED)
+    return []
+
+
+def claim(logs: Path, session: int | str, folder: Path) -> None:
+    """Move a session's logs among those of its test. Each test process leads a session of its own."""
+    source = logs / UNCLAIMED / str(session)
+    with suppress(FileNotFoundError):
+        for name in os.listdir(source):
+            stem, dot, pid = name.partition(".")
+            number = len(os.listdir(folder))  # a name may come twice
+            (source / name).rename(folder / f"{stem}-unclaimed{number}{dot}{pid}")

@@ -1,0 +1,1 @@
+"""Turns the reports that a process logged into findings: symbolized, located and identified."""

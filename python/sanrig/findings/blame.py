@@ -1,0 +1,171 @@
+"""Finds the code at fault in a report's stacks, and the calls that led to it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import dropwhile, pairwise, takewhile
+from pathlib import PurePath
+
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Frame, Stack
+from sanrig.findings.fingerprint_v1 import last_name
+from sanrig.findings.helpers import Cause, Helpers, IsHelper, IsTest, site_past
+from sanrig.findings.reports import HISTORY_STACKS, REFERENCE_STACK, Report, native_stacks
+from sanrig.findings.roles import is_named_as_test_file, is_test_code, is_test_function
+from sanrig.findings.sources import Sources, is_runtime
+
+NEAR = 16  # bytes: the least gap between blocks. Further out, the report may name a neighbour.
+CODE_LIMIT = 100
+_LEAKS = ("leak", "growth")
+_RACES = ("data-race", "lock-order")
+_BAD_RELEASE = re.compile(r"double-free|bad-free|.*-mismatch")
+_FREED = re.compile(r"(?i)(block was )?free'?d")
+_ALLOCATED = re.compile(r"(?i)(previously |block was )?alloc(at|')e?d")
+_OFFSET = re.compile(r"[\[+]|-(?!>)")
+_DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
+
+
+@frozen
+class Blame:
+    place: Frame | None  # for the headline
+    anchors: tuple[Frame, ...] = ()  # the places that tell this bug from others
+    calls: tuple[str, ...] = ()  # "caller > callee"
+    involved: tuple[Frame, ...] = ()  # where a fix is likely to go
+    cause: Cause | None = None  # it then stands for the place and the anchors
+
+
+class Blamer:
+    def __init__(self, sources: Sources) -> None:
+        self._sources, self._helpers = sources, Helpers(sources)
+
+    def blame(self, report: Report) -> Blame:
+        native = native_stacks(report.stacks)
+        own = [stack for stack in native if _own(stack.frames)]
+        if not own:
+            stacks = (stack for stack in report.stacks if not stack.title.startswith(HISTORY_STACKS))
+            return Blame(next((frame for stack in stacks for frame in _own(stack.frames)), None))
+        if report.kind.startswith(_RACES):  # either side may be seen first, by whichever path
+            sides = [_own(stack.frames)[0] for stack in native[:2] if stack in own] or _own(own[0].frames)[:1]
+            return Blame(_own(own[0].frames)[0], tuple(sides), involved=tuple(sides))
+        return self._blame_path(report, own[0], own[1:])
+
+    def held_by_leak(self, report: Report) -> str | None:
+        """A call for a block that only lost blocks point to. It may be part of a known leak, or of a new cycle."""
+        frames = self._unbroken(report.stacks[0]) if _own(report.stacks[0].frames) else []
+        if not frames:
+            return None
+        site = self._helpers.owning_site(frames, _test_code(_own(frames)))
+        return _call(site.frame, "(indirect leak)")
+
+    def _code(self, frame: Frame) -> str:
+        """One test function may lose several blocks from one helper."""
+        line = self._sources.lines(frame.file)[frame.line - 1 : frame.line]
+        return " ".join("".join(line).split())[:CODE_LIMIT]
+
+    def _blame_path(self, report: Report, first: Stack, others: Sequence[Stack]) -> Blame:
+        frames, freed = self._unbroken(first), self._unbroken(self._titled(_FREED, others))
+        is_test = _test_code(_own(frames))
+        is_releaser = self._releaser(frames, freed)
+        release = site_past(freed, is_test, is_releaser)
+        if first.title == REFERENCE_STACK:
+            site = self._helpers.referencing_site(frames, is_test)
+        elif report.kind in _LEAKS:
+            site = self._helpers.owning_site(frames, is_test)
+        elif _BAD_RELEASE.fullmatch(report.kind):
+            site = site_past(frames, is_test, is_releaser)
+        else:  # a second release is seen as a use, where the helper first reads the block
+            names = {frame.function for frame in release.helpers}
+            site = site_past(frames, is_test, lambda frame, _: frame.function in names)
+        paths = [[frame for frame in _own(path) if not is_test(frame)] for path in (frames, freed)]
+        calls = {_call(caller, last_name(callee)) for path in paths for callee, caller in pairwise(path)}
+        if site.test:
+            calls.add(_call(site.test, self._code(site.test)))
+        # One early release spoils blocks from anywhere, so there the origin is judged but does not split the finding.
+        candidates = (release.owner, self._origin(report, others, frames, is_test))
+        origins = [frame for frame in candidates if frame and not is_test(frame)]
+        calls.update(_call(frame, "(allocation)") for frame in origins[1:])
+        anchors = (site.frame, *origins[:1])
+        involved = (*anchors, *filter(None, [site.test]), *paths[0], *paths[1])
+        cause = None
+        if report.kind == "leak" and first.title != REFERENCE_STACK:
+            cause = self._helpers.owner(frames, is_test)
+        elif report.kind == "heap-buffer-overflow" and first.frames[0] == site.frame:
+            cause = self._short_block(site.frame, others, is_test)
+        return Blame(site.frame, anchors, tuple(sorted(calls)), involved, cause)
+
+    def _short_block(self, access: Frame, others: Sequence[Stack], is_test: IsTest) -> Cause | None:
+        """If neither the block's size nor the offset of the access can vary, the callers make no difference."""
+        if _OFFSET.search(self._code(access)):
+            return None
+        allocator = self._helpers.fixed_size_allocator(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
+        return Cause(access, (access, allocator)) if allocator else None
+
+    def _releaser(self, access: list[Frame], freed: list[Frame]) -> IsHelper:
+        """A function is no mere helper if one call of it both freed the block and then touched it.
+
+        It is one, whatever else it does, if it freed its argument and was then called again, as a `put` or `unref` is.
+        """
+        both = list(zip(reversed(_own(access)), reversed(_own(freed)), strict=False))
+        depth = next((depth for depth, pair in enumerate(both) if _line(pair[0]) != _line(pair[1])), len(both))
+        at_fault = both[depth] if depth < len(both) and len({frame.function for frame in both[depth]}) == 1 else ()
+        called_again = {frame.function for frame in _own(access)[: -depth - 1]}
+
+        def is_helper(frame: Frame, callee: Frame) -> bool:
+            if frame in at_fault:
+                return False
+            if frame.function in called_again and self._helpers.releases_argument(frame, callee):
+                return True
+            return self._helpers.only_releases(frame, callee)
+
+        return is_helper
+
+    def _origin(self, report: Report, others: Sequence[Stack], access: list[Frame], is_test: IsTest) -> Frame | None:
+        """Where the misused memory comes from."""
+        if variable := next((stack for stack in others if "is located in stack" in stack.title), None):
+            return replace(_own(variable.frames)[0], line=0)
+        site = self._helpers.allocating_site(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
+        users = {frame.function for frame in access}
+        makers = (*site.helpers, *filter(None, [site.owner]))
+        if maker := next((frame for frame in makers if frame.function in users), None):
+            return maker
+        distance = _DISTANCE.search(report.summary)
+        return None if distance and int(distance[1]) >= NEAR else site.owner
+
+    def _titled(self, title: re.Pattern[str], stacks: Sequence[Stack]) -> Stack | None:
+        """Nothing if the stack starts in a library, where the quick unwinder may skip the project's frame."""
+        for stack in (stack for stack in stacks if title.match(stack.title)):
+            before = takewhile(lambda frame: not frame.in_project, stack.frames)
+            return stack if all(is_runtime(frame) or self._is_built(frame) for frame in before) else None
+        return None
+
+    def _unbroken(self, stack: Stack | None) -> list[Frame]:
+        """The project's frames up to the first library, which both unwinders see alike, after the one they called."""
+        if not stack:
+            return []
+        inside = list(takewhile(self._is_built, dropwhile(lambda frame: not frame.in_project, stack.frames)))
+        start = stack.frames.index(inside[0])
+        return [stack.frames[start - 1] if start else Frame(), *inside]
+
+    def _is_built(self, frame: Frame) -> bool:
+        return frame.in_project or self._sources.is_built(frame.module)
+
+
+def _line(frame: Frame) -> tuple[str, int]:
+    return frame.file, frame.line
+
+
+def _own(frames: Sequence[Frame]) -> list[Frame]:
+    return [frame for frame in frames if frame.in_project]
+
+
+def _test_code(frames: Sequence[Frame]) -> IsTest:
+    """If the whole stack is in test files, only the test functions count as tests."""
+    if all(is_named_as_test_file(frame.file) for frame in frames):
+        return is_test_function
+    return is_test_code
+
+
+def _call(caller: Frame, callee: str) -> str:
+    """Each program has a `main`, and each GoogleTest case a `TestBody`."""
+    name = last_name(replace(caller, function=caller.function.removesuffix("::TestBody")))
+    return f"{PurePath(caller.file).name}:{name} > {callee}"

@@ -1,0 +1,76 @@
+"""A finding's id: the same across runs, machines, compilers, checkouts and unrelated edits."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from sanrig.core.files import digest, signature
+from sanrig.core.model import Finding, Frame, Stack
+from sanrig.findings.blame import Blame
+from sanrig.findings.fingerprint_v1 import describe, v1_id, v1_stacks
+from sanrig.findings.reports import REFERENCE_STACK, Report, native_stacks
+from sanrig.findings.sources import Sources
+
+MOST_DIGESTS = 6
+
+
+def fingerprint(report: Report, blame: Blame, sources: Sources) -> str:
+    if not blame.anchors:
+        return v1_id(report.kind, report.stacks, report.leak, sources)
+    # One lost reference shows as a leak if the test made the object, and as a rising count if it lives on.
+    is_lost_reference = report.kind == "leak" and report.stacks[0].title == REFERENCE_STACK
+    return digest(
+        "reference-leak" if is_lost_reference else report.kind,
+        sorted({_describe(frame, sources) for frame in blame.anchors}),
+    )
+
+
+def _describe(frame: Frame, sources: Sources) -> tuple[str, str, str, int]:
+    """A stripped binary has only offsets."""
+    is_stripped = not frame.function and not frame.line
+    return describe(replace(frame, function=hex(frame.offset)) if is_stripped else frame, sources)
+
+
+def for_test(finding: Finding, test_function: str) -> Finding:
+    """A leak with no native frame in the project is identified by what leaked and by its test function."""
+    if finding.leak and not _reaches_project(v1_stacks(finding.stacks)):
+        finding = replace(finding, v1_ids=tuple(digest(name, test_function) for name in finding.v1_ids))
+    if finding.leak and not _reaches_project(native_stacks(finding.stacks)):
+        finding = replace(finding, id=digest(finding.id, test_function))
+    return finding
+
+
+def _reaches_project(stacks: Iterable[Stack]) -> bool:
+    return any(frame.in_project for stack in stacks for frame in stack.frames)
+
+
+def code_digests(frames: Iterable[Frame], sources: Sources) -> tuple[str, ...]:
+    """`file:digest` for the function of each frame, by which a later run can tell whether the code has changed."""
+    found: dict[str, None] = {}
+    for frame in frames:
+        path = sources.path(frame.file)
+        if frame.line and sources.is_portable(frame.file) and len(found) < MOST_DIGESTS:
+            found[f"{frame.file}:{_digest_at(path, frame.line, str(signature(path)))}"] = None
+    return tuple(found)
+
+
+def is_unchanged(code_digest: str, directory: Path) -> bool:
+    """Whether the file still holds that function, wherever in it, and whatever its comments and layout."""
+    from sanrig.findings.syntax import trees
+
+    file, _, wanted = code_digest.rpartition(":")
+    functions = (digest(trees.tokens(body)) for body in trees.function_bodies(directory / file))
+    return wanted == _whole_file(directory / file) or wanted in functions
+
+
+@lru_cache(maxsize=1024)
+def _digest_at(path: Path, line: int, _version: str) -> str:
+    from sanrig.findings.syntax import trees
+
+    body = trees.body_at(path, line)
+    return digest(trees.tokens(body)) if body else _whole_file(path)
+
+
+def _whole_file(path: Path) -> str:
+    return digest(path.read_text(encoding="utf-8", errors="replace").split()) if path.is_file() else ""

@@ -1,0 +1,222 @@
+"""Turns one process's reports into findings: located, identified, and each once."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside, Stack
+from sanrig.findings.blame import Blamer
+from sanrig.findings.fingerprint import code_digests, fingerprint
+from sanrig.findings.fingerprint_v1 import v1_id
+from sanrig.findings.reports import ENTRY_STACKS, PYTHON_STACK, UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.sources import Sources, is_runtime
+from sanrig.findings.suppressions import Rule
+from sanrig.findings.symbols.symbolizer import Symbolizer, find_symbolizer
+
+FRAME_LIMIT = 256  # as many as the sanitizers print
+KEPT_FRAMES = 64  # of each stack, or as many as lead to the outermost of the project's
+ONE_TIME_ALLOCATION = "one-time-allocation"
+_STANDARD_LIBRARY = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-]")
+_ONE_TIME = "A block that a library allocated was lost only once, which is how one-time set-up looks."
+_OUTSIDE = "A {} report has no frame of the code that was built, so it belongs to another program or library."
+_ADVICE = {
+    "odr-violation": "One static library may be linked into two shared ones. Link it once, or set "
+    "ASAN_OPTIONS=detect_odr_violation=1 to report only globals whose sizes differ.",
+    "container-overflow": "This is false if code built without ASan changed the container. Build that code with "
+    "sanrig too, or set ASAN_OPTIONS=detect_container_overflow=0.",
+    "library-assertion": "The C++ library checks its preconditions in sanitizer builds. To turn that off, add "
+    "-U_GLIBCXX_ASSERTIONS to the profile's compile-flags.",
+    "stack-overflow": "Frames are larger under ASan. If this recursion has an end, raise 'ulimit -s'.",
+}
+
+
+@frozen
+class Analysis:
+    """What became of each report."""
+
+    findings: tuple[Finding, ...] = ()  # each names a test only where its report did
+    suspected: tuple[Finding, ...] = ()  # leaks of the project's code that have yet to be confirmed
+    set_aside: tuple[SetAside, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class FindingBuilder:
+    def __init__(self, symbolizer: Symbolizer, sources: Sources, rules: Sequence[Rule] = ()) -> None:
+        self.sources = sources
+        self._symbolizer, self._rules = symbolizer, rules
+        self._blamer = Blamer(sources)
+        self._placed: dict[Frame, Frame] = {}
+
+    def analyze(self, reports: Sequence[Report]) -> Analysis:
+        if not reports:
+            return Analysis()
+        frames = {frame for report in reports for stack in report.stacks for frame in stack.frames[:FRAME_LIMIT]}
+        symbols, failure = self._symbolizer.try_symbolize(frames)
+        counted, suspected, set_aside, unchecked = [], [], [], []
+        for report in (self._resolve(report, symbols) for report in reports):
+            tests = (report.test,) if report.test else ()
+            if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
+                unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
+                set_aside.append(SetAside("suppressed", unchecked[-1], tests))
+            elif report.evidence is Evidence.SUSPECT:
+                suspected += [report] if self._was_allocated_by_project(report) else []
+            elif report.evidence is Evidence.SEEN_ONCE and not self._was_allocated_by_project(report):
+                set_aside.append(SetAside(ONE_TIME_ALLOCATION, _ONE_TIME, tests))
+            elif report.evidence is Evidence.UNSCREENED and not self._involves_build(report):
+                set_aside.append(SetAside("outside-project", _OUTSIDE.format(report.kind), tests))
+            else:
+                counted.append(report)
+        if not find_symbolizer():
+            unchecked.append("Stacks have no functions or lines: install llvm (llvm-symbolizer) or binutils.")
+        problems = [Problem(failure, "Check that it runs, or take it off PATH.")] if failure else []
+        return Analysis(
+            self._findings(counted),
+            self._findings(suspected),
+            tuple(set_aside),
+            tuple(unchecked),
+            tuple(problems),
+        )
+
+    def symbolized(self, frames: Sequence[Frame]) -> list[Frame]:
+        """A stack that belongs to no report."""
+        symbols, _ = self._symbolizer.try_symbolize(set(frames))
+        return [self._place(inlined) for frame in frames for inlined in symbols[frame]]
+
+    def _findings(self, reports: list[Report]) -> tuple[Finding, ...]:
+        findings = []
+        indirect = (report for report in reports if report.evidence is Evidence.INDIRECT)
+        held = set(filter(None, map(self._blamer.held_by_leak, indirect)))
+        for report in _fold_indirect(reports):
+            finding = self._finding(report)
+            if report.leak and report.test is None:
+                finding = replace(finding, calls=tuple(sorted(held.union(finding.calls or ()))))
+            findings.append(finding)
+        return added_up(findings)
+
+    def is_unclear(self, finding: Finding) -> bool:
+        """Another run could show more: a module was unloaded, or the fast unwinder may have skipped frames."""
+        frames = [frame for stack in finding.stacks for frame in stack.frames]
+        before = frames[: next((i for i, frame in enumerate(frames) if frame.in_project), len(frames))]
+        if finding.leak and any(stack.title == PYTHON_STACK for stack in finding.stacks):
+            return False  # the check inside Python takes whole stacks
+        if finding.leak:
+            strangers = [f for f in before if not is_runtime(f) and not self.sources.is_built(f.module)]
+            return finding.location is None or bool(strangers)
+        return any(frame.module == UNKNOWN_MODULE for stack in finding.stacks for frame in stack.frames[:2])
+
+    def _resolve(self, report: Report, symbols: dict[Frame, tuple[Frame, ...]]) -> Report:
+        def resolve(stack: Stack) -> Stack:
+            frames = [self._place(inlined) for frame in stack.frames[:FRAME_LIMIT] for inlined in symbols[frame]]
+            if stack.title in ENTRY_STACKS:  # a call that is inlined there has nothing to do with it
+                frames = frames[-1:]
+            return Stack(stack.title, _from_interceptor(frames) if report.leak else tuple(frames))
+
+        return replace(report, stacks=tuple(map(resolve, report.stacks)))
+
+    def _place(self, frame: Frame) -> Frame:
+        if frame not in self._placed:
+            self._placed[frame] = self.sources.place(frame)
+        return self._placed[frame]
+
+    def _was_allocated_by_project(self, report: Report) -> bool:
+        """Without symbols, the module has to tell."""
+        caller = next((frame for frame in report.stacks[0].frames if not _is_standard(frame)), Frame())
+        return caller.in_project or (not caller.file and self.sources.is_built(caller.module))
+
+    def _involves_build(self, report: Report) -> bool:
+        frames = (frame for stack in report.stacks for frame in stack.frames)
+        return any(frame.in_project or self.sources.is_built(frame.module) for frame in frames)
+
+    def _finding(self, report: Report) -> Finding:
+        blame = self._blamer.blame(report)
+        frame, name, sites = blame.place, fingerprint(report, blame, self.sources), tuple[str, ...]()
+        if cause := blame.cause:
+            frame, sites = cause.place, (name,)
+            name = fingerprint(report, replace(blame, anchors=cause.anchors), self.sources)
+        location = Location(self.sources.source_of(frame.file), frame.line, frame.function) if frame else None
+        # UBSan's own note of the place is only needed when it printed no stack.
+        stacks = tuple(s for s in report.stacks if s.title != "reported at") or report.stacks
+        return Finding(
+            id=name,
+            kind=report.kind,
+            summary=report.summary,
+            location=location,
+            stacks=tuple(map(_shortened, stacks)),
+            excerpt=self.sources.excerpt(location) if location else None,
+            leak=report.leak,
+            tests=() if report.test is None else (report.test,),
+            note=report.note or (cause and cause.note) or _ADVICE.get(report.kind, ""),
+            invocation=report.invocation,
+            calls=blame.calls,
+            v1_ids=(v1_id(report.kind, report.stacks, report.leak, self.sources),),
+            sites=sites,
+            digests=code_digests(blame.involved, self.sources),
+        )
+
+
+def _from_interceptor(frames: list[Frame]) -> tuple[Frame, ...]:
+    """A stack that was taken in an allocation hook starts with the runtime's own frames."""
+    inside = next((number for number, frame in enumerate(frames) if not is_runtime(frame)), 1)
+    return tuple(frames[max(inside - 1, 0) :])
+
+
+def _shortened(stack: Stack) -> Stack:
+    own = [number for number, frame in enumerate(stack.frames, 1) if frame.in_project]
+    return Stack(stack.title, stack.frames[: max([KEPT_FRAMES, *own])])
+
+
+def _is_standard(frame: Frame) -> bool:
+    return is_runtime(frame) or bool(_STANDARD_LIBRARY.match(PurePath(frame.module).name)) or "/c++/" in frame.file
+
+
+def _fold_indirect(reports: list[Report]) -> list[Report]:
+    """Blocks that only leaked blocks point to are part of that leak. With no direct leak, they form a cycle."""
+    indirect = [report for report in reports if report.evidence is Evidence.INDIRECT]
+    others = [report for report in reports if report.evidence is not Evidence.INDIRECT]
+    direct = [report for report in others if report.leak and report.test is None]
+    if not indirect:
+        return others
+    if len(direct) > 1:
+        blocks = sum(report.leak.blocks for report in indirect if report.leak)
+        return [replace(r, leak=replace(r.leak, unassigned=blocks)) if r.leak and r.test is None else r for r in others]
+    owner = direct[0] if direct else min(indirect, key=_source_order)
+    parts = [report.leak for report in (*direct, *indirect) if report.leak]
+    whole = replace(owner, leak=Leak(sum(part.bytes for part in parts), sum(part.blocks for part in parts)))
+    return [*(report for report in others if report is not owner), whole]
+
+
+def _source_order(report: Report) -> tuple[bool, str, int]:
+    frame = next((frame for frame in report.stacks[0].frames if frame.in_project), Frame())
+    return not frame.in_project, frame.file, frame.line
+
+
+def added_up(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """One finding for each bug and test, with the sum of its leaks."""
+    merged: dict[tuple[str, tuple[str, ...]], Finding] = {}
+    for finding in findings:
+        earlier = merged.get((finding.id, finding.tests))
+        merged[finding.id, finding.tests] = _add(earlier, finding) if earlier else finding
+    return tuple(replace(f, summary=_describe_leak(f.kind, f.leak)) if f.leak else f for f in merged.values())
+
+
+def _add(finding: Finding, other: Finding) -> Finding:
+    """Two reports of one bug, from one process."""
+    leak, more = finding.leak, other.leak
+    if leak and more:
+        leak = replace(leak, bytes=leak.bytes + more.bytes, blocks=leak.blocks + more.blocks)
+    return replace(
+        finding,
+        leak=leak,
+        calls=tuple(sorted({*(finding.calls or ()), *(other.calls or ())})),
+        sites=tuple(sorted({*finding.sites, *other.sites})),
+        v1_ids=tuple(dict.fromkeys(finding.v1_ids + other.v1_ids)),
+    )
+
+
+def _describe_leak(kind: str, leak: Leak) -> str:
+    amount = f"{leak.bytes:,} byte{'s' * (leak.bytes != 1)} in {leak.blocks:,} block{'s' * (leak.blocks != 1)}"
+    what = f" (Python type {leak.python_type})" if leak.python_type else ""
+    return f"{amount}{what} {'more kept' if kind == 'growth' else 'lost'} in each run"

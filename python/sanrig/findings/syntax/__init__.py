@@ -1,0 +1,1 @@
+"""Reads C and C++ sources, to tell which function owns a block."""

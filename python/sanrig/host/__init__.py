@@ -1,1 +1,0 @@
-"""What works on this machine, learned by running programs with deliberate bugs."""

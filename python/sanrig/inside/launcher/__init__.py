@@ -1,0 +1,1 @@
+"""The process that stands between a build system and its compiler."""

@@ -1,1 +1,0 @@
-"""Builds a project with sanrig's flags, and proves that the flags took hold."""

@@ -1,0 +1,1 @@
+"""Proves that the host can find bugs, and that the code which ran was instrumented."""

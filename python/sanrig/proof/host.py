@@ -1,0 +1,206 @@
+"""Compiles and runs a program with deliberate bugs, to prove that a profile can find them here."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sanrig.build.injection.launchers import policy
+from sanrig.checkers import Checker, Probe, checkers_of, flag_set, lacking_checker
+from sanrig.checkers.log_folder import Logs, log_files, read_logs
+from sanrig.checkers.logs import runtime_errors
+from sanrig.checkers.logs.runtime_errors import RuntimeFault
+from sanrig.checkers.options import VARIABLES
+from sanrig.core import files, owned
+from sanrig.core.errors import CannotVouch
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Problem
+from sanrig.core.process import Command, Stop, spawn, supervise
+from sanrig.environment import Launch, RunEnv
+from sanrig.proof.probe_program import build_probe, build_with, lacking_runtime
+from sanrig.toolchain.model import HOST_SYSTEM
+
+TIME_LIMIT = 20
+EMULATED_TIME_LIMIT = 180  # Wine takes seconds to reserve ASan's shadow memory
+OUTPUT_LIMIT = 1 << 16
+_NO_RANDOM_ADDRESSES = 0x0040000  # personality(2)
+
+
+@frozen
+class Check:
+    sanitizer: str  # the probe's name, or "compile"
+    problem: Problem | None
+    kind: str = ""  # of the deliberate bug
+
+
+def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> list[Check]:
+    """The checks that fail. A success is remembered until the conditions change."""
+    _start_emulator(env)
+    if not (env.profile.checkers or env.toolchain.arch):
+        return []
+    key = files.digest(env.toolchain.identity, policy(flag_set(env.profile, env.toolchain)), _conditions(env))
+    state = cache / f"probe-{env.profile.name}-{env.toolchain.label}.json"
+    if (known := files.recall(state, key)) is None:
+        if failed := [check for check in run_checks(env, cache, prebuilt) if check.problem]:
+            return failed
+        files.remember(state, key, known := {"fixed_addresses": _has_fixed_addresses()})
+    if known["fixed_addresses"]:
+        fix_addresses()
+    return []
+
+
+def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterator[Check]:
+    folder = files.plain_path(cache) / "probe"
+    owned.discard(folder)
+    files.write_text(folder / "switches" / "probe", "leak_check_at_exit=1\n")
+    files.write_text(no_rules := folder / "none.supp", "")  # the user's rules could hide the deliberate bugs
+    suppressing = [name for name in VARIABLES.values() if "suppressions" in env.user_options(name, Launch())]
+    env = replace(env, leak_switches=folder / "switches", suppression_files=dict.fromkeys(suppressing, str(no_rules)))
+    program = folder / ("probe.exe" if env.toolchain.system == "windows" else "probe")
+    if problem := _prepare(env, program, prebuilt):
+        yield Check("compile", problem)
+        return
+    # With some kernels only one start in four goes wrong.
+    if any(RuntimeFault.BAD_LAYOUT in _run(env, program, "none").faults for _ in range(_starts_to_try(env))):
+        fix_addresses()
+    for checker, probe in _probes(env):
+        yield Check(probe.name, _try_probe(env, program, checker, probe), probe.kind)
+
+
+def _probes(env: RunEnv) -> list[tuple[Checker, Probe]]:
+    checks_leaks = env.checks_leaks and env.toolchain.system == "linux"
+    every = ((checker, probe) for checker in checkers_of(env.profile) for probe in checker.probes)
+    return [(checker, probe) for checker, probe in every if probe.kind != "leak" or checks_leaks]
+
+
+def _prepare(env: RunEnv, program: Path, prebuilt: Path | None) -> Problem | None:
+    profile, toolchain = env.profile, env.toolchain
+    if problem := lacking_checker(profile, toolchain.system, toolchain.family) or lacking_runtime(profile, toolchain):
+        return problem
+    if profile.checkers and toolchain.system != HOST_SYSTEM and not toolchain.emulator:
+        message = f"This host cannot run programs for {toolchain.system}, so nothing shows that the sanitizer works."
+        return Problem(message, "Set CMAKE_CROSSCOMPILING_EMULATOR in the toolchain file.")
+    if not profile.checkers and not toolchain.arch and toolchain.system != HOST_SYSTEM:
+        return None  # CMake has already built a program with this toolchain file
+    try:
+        _start_emulator(env)
+        if toolchain.uses_wine and "address" in profile.sanitizers:
+            from sanrig.environment.dlls import stage_c_library
+
+            stage_c_library(toolchain, program.parent)
+        for _, probe in _probes(env):
+            if probe.build:
+                return build_with(probe.build(env.setup, program), program.parent)
+    except CannotVouch as error:
+        return Problem(error.message, error.hint)
+    if prebuilt:  # from an archive, on a machine that may have no compiler
+        shutil.copy2(prebuilt, program)
+        return None
+    return build_probe(profile, toolchain, program)
+
+
+def _start_emulator(env: RunEnv) -> None:
+    if env.toolchain.uses_wine:
+        from sanrig.environment import wine
+
+        wine.keep_running(env.toolchain)
+
+
+def needs_preload(env: RunEnv) -> bool:
+    """ASan refuses to start behind another preloaded library."""
+    return bool(env.variables(Launch()).get(env.loader.preload, "").strip()) and env.profile.finds_leaks
+
+
+def fix_addresses() -> None:
+    """What `setarch -R` does, for every process that sanrig starts from now on."""
+    import ctypes
+
+    personality = ctypes.CDLL(None).personality
+    personality(personality(0xFFFFFFFF) | _NO_RANDOM_ADDRESSES)
+
+
+def _has_fixed_addresses() -> bool:
+    return bool(int(_read("/proc/self/personality") or "0", 16) & _NO_RANDOM_ADDRESSES)
+
+
+def _starts_to_try(env: RunEnv) -> int:
+    """Only root may read the setting."""
+    if env.toolchain.system != "linux" or HOST_SYSTEM != "linux" or env.profile.tool:
+        return 0
+    return 1 if int(_read("/proc/sys/vm/mmap_rnd_bits") or 32) <= 28 else 12
+
+
+def _run(env: RunEnv, program: Path, bug: str) -> Logs:
+    logs, emulator = program.parent / bug, env.toolchain.emulator
+    owned.discard(logs)
+    logs.mkdir()
+    output, deadline = bytearray(), time.monotonic() + _time_limit(env)
+
+    def should_stop() -> Stop | None:
+        return Stop.TIMEOUT if time.monotonic() > deadline or len(output) > OUTPUT_LIMIT else None
+
+    launch = Launch(logs, library_path=tuple(env.toolchain.dll_folders), preload_everywhere=needs_preload(env))
+    command = Command((*env.command_prefix(logs), *emulator, str(program), bug), program.parent, env.variables(launch))
+    supervise(spawn(command), output.extend, should_stop)
+    (logs / "output.txt").write_bytes(output[:OUTPUT_LIMIT])
+    return read_logs(log_files(logs), output[:OUTPUT_LIMIT].decode(errors="replace"))
+
+
+def _time_limit(env: RunEnv) -> int:
+    """sanrig itself may be running under Wine."""
+    return EMULATED_TIME_LIMIT if env.toolchain.emulator or env.toolchain.system == "windows" else TIME_LIMIT
+
+
+def _try_probe(env: RunEnv, program: Path, checker: Checker, probe: Probe) -> Problem | None:
+    try:
+        logs = _run(env, program, probe.name)
+    except FileNotFoundError:  # the tool
+        logs = Logs()
+    if any(report.kind == probe.kind for report in logs.reports):
+        return None
+    return probe.diagnose(env.setup, program) or _fault_in(logs) or _missed(env, checker, probe)
+
+
+def _fault_in(logs: Logs) -> Problem | None:
+    if known := runtime_errors.problems(logs.faults):
+        return known[0]
+    if RuntimeFault.OUT_OF_MEMORY in logs.faults:
+        return runtime_errors.problems(frozenset({RuntimeFault.NO_SHADOW}))[0]
+    return next(iter(logs.problems), None)
+
+
+def _missed(env: RunEnv, checker: Checker, probe: Probe) -> Problem:
+    inputs = checker.inputs or (*VARIABLES.values(), "LD_PRELOAD")
+    suspects = [name for name in inputs if env.base.get(name) or name in env.profile.env]
+    hint = "Try another compiler, with CC and CXX."
+    if suspects:
+        hint = f"Check {' and '.join(suspects)} in your environment."
+    subject = checker.title if env.profile.tool else f"The {probe.name} sanitizer"
+    return Problem(f"{subject} misses a deliberate {probe.kind} here, so it would miss yours.", hint)
+
+
+def _conditions(env: RunEnv) -> list[object]:
+    """Whatever can stop a sanitizer that worked a moment ago."""
+    status = [line for line in _read("/proc/self/status").splitlines() if line.startswith(("Seccomp:", "CapEff"))]
+    is_traced = "TracerPid:\t0" not in _read("/proc/self/status")
+    limits = [
+        line for line in _read("/proc/self/limits").splitlines() if line.split()[1] in ("address", "data", "stack")
+    ]
+    kernel = [
+        _read(f"/proc/sys/{name}") for name in ("kernel/random/boot_id", "vm/overcommit_memory", "vm/mmap_rnd_bits")
+    ]
+    variables = [env.base.get(name) for name in (*VARIABLES.values(), "LD_PRELOAD", "LD_LIBRARY_PATH", "WINEPATH")]
+    variables += env.toolchain.emulator_env.values()
+    variables += [env.base.get(name) for checker in checkers_of(env.profile) for name in checker.inputs]
+    runtimes = [files.signature(path) for path in env.toolchain.libraries.values()]
+    return [sys.platform, status, is_traced, limits, kernel, variables, runtimes, env.profile.env, env.checks_leaks]
+
+
+def _read(path: str) -> str:
+    with suppress(OSError), open(path, "rb") as file:
+        return os.fsdecode(file.read())
+    return ""

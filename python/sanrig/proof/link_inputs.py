@@ -1,0 +1,105 @@
+"""Looks at each object that was linked into the project's binaries. One instrumented object does not vouch for all."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import asdict, field
+from itertools import islice
+from pathlib import Path
+
+from sanrig.build import freshness
+from sanrig.build.inventory import OPERATOR_NEW, OWN_NEW
+from sanrig.build.result import Build
+from sanrig.build.sources.snapshot import Copy
+from sanrig.build.steps import Steps, failed_parts
+from sanrig.build.tree import first_error
+from sanrig.core import binary, files
+from sanrig.core.binary.objects import ObjectFile, objects_in
+from sanrig.core.frozen import frozen
+from sanrig.inside.launcher.rewriting import SOURCE
+
+LINK_INPUTS_VERSION = "1"
+_ALLOCATORS = ("malloc", "calloc", "aligned_alloc", "posix_memalign", "memalign")
+_MEMBERS_NAMED = 3
+
+
+@frozen
+class LinkInputs:
+    steps: str = ""  # the signature of the record that this was worked out from
+    plain: list[str] = field(default_factory=list)  # objects and libraries without instrumentation, described
+    failed: dict[str, str] = field(default_factory=dict)  # the error of each part that the build went on without
+    own_heap: list[str] = field(default_factory=list)  # binaries whose operator new does not come from malloc
+    replaced: list[str] = field(default_factory=list)  # static libraries in whose place shared ones were linked
+
+
+def link_inputs(build: Build) -> LinkInputs:
+    """An archive has the result, but neither the objects nor the record."""
+    freshness.catch_up(build.tree)
+    state, record = build.tree.state("objects"), build.tree.state("steps")
+    known = LinkInputs(**files.recall(state, LINK_INPUTS_VERSION) or {})
+    if record.exists() and known.steps != files.signature(record):
+        known = _examine(build, files.signature(record))
+        files.remember(state, LINK_INPUTS_VERSION, asdict(known))
+    return known
+
+
+def _examine(build: Build, signature: str) -> LinkInputs:
+    steps = Steps.load(build.tree)
+    artifacts = {artifact.path.name: artifact for artifact in build.all_artifacts}
+    links = {Path(out): paths for out, paths in steps.linked.items() if Path(out).name in artifacts}
+    copy = Copy(build.project.root, build.tree.path / "source")
+    inputs = {_existing(path, copy) for paths in links.values() for path in paths}
+    plain = {text for path in inputs if _is_the_projects(path, build) and (text := _describe_if_plain(path, build))}
+    failed = {os.path.basename(name): first_error(error, 3) for name, error in failed_parts(steps, build.tree).items()}
+    own_heap = [
+        output.name
+        for output, paths in links.items()
+        if OWN_NEW in artifacts[output.name].markers and any(_has_own_heap(_existing(path, copy)) for path in paths)
+    ]
+    replaced = {os.path.basename(archive) for archives in steps.replaced.values() for archive in archives}
+    return LinkInputs(signature, sorted(plain), failed, own_heap, sorted(replaced))
+
+
+def _existing(path: str, copy: Copy) -> Path:
+    """The links around a package's copy are gone by now."""
+    return Path(os.path.realpath(path if os.path.exists(path) else next(copy.originals([path]))))
+
+
+def _is_the_projects(path: Path, build: Build) -> bool:
+    project = build.project
+    repository = next((folder for folder in project.root.parents if (folder / ".git").exists()), project.root)
+    return any(map(path.is_relative_to, (project.directory, project.root, repository, build.tree.path.resolve())))
+
+
+def _describe_if_plain(path: Path, build: Build) -> str:
+    if not build.profile.instruments or not path.is_file() or SOURCE.fullmatch(path.name) or build.artifact(path):
+        return ""
+    if ".so" in path.suffixes or path.suffix == ".dylib":
+        return path.name if _is_plain_library(path, build) else ""
+    plain = list(islice(_plain_objects(path, build), _MEMBERS_NAMED + 1))
+    if not plain:
+        return ""
+    language = next(filter(None, (each.language for each in plain)), "")
+    members = [each.name for each in plain if each.name != path.name and language != "Rust"]
+    details = [*filter(None, [language]), *members[:_MEMBERS_NAMED], *(["..."] * len(members[_MEMBERS_NAMED:]))]
+    return f"{path.name} ({', '.join(details)})" if details else path.name
+
+
+def _is_plain_library(path: Path, build: Build) -> bool:
+    try:
+        facts = binary.read(path)
+    except binary.DamagedBinary:
+        return True
+    return facts is not None and set(facts.instrumented).isdisjoint(build.profile.instruments)
+
+
+def _plain_objects(path: Path, build: Build) -> Iterator[ObjectFile]:
+    was_built_here = path.is_relative_to(build.tree.path.resolve())
+    for each in objects_in(path):
+        # Only ELF objects record their flags, and simple code needs no checks.
+        is_trusted = was_built_here and not each.is_elf and not each.language
+        if not is_trusted and not any(map(each.is_instrumented, build.profile.instruments)) and each.has_code():
+            yield each
+
+
+def _has_own_heap(path: Path) -> bool:
+    return any(each.defines(*OPERATOR_NEW) and not each.calls(*_ALLOCATORS) for each in objects_in(path))

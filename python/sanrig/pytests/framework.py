@@ -1,0 +1,55 @@
+"""Reads what `inside/worker/pytest_worker.py` prints: one marked line of JSON for each thing that happens."""
+
+import json
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+
+from sanrig.core.frozen import frozen
+from sanrig.core.model import Status
+from sanrig.frameworks.suite import Finished, Message, Reader, Signal, Started, Test
+
+MARK = "\x1esanrig "
+
+
+class Mode(StrEnum):
+    RUN = "run"  # each test once, to name the suspects of leaks
+    CONFIRM = "confirm"  # each test several times in a row
+    TRACE = "trace"  # all the tests in their order, then again, each time with fresh fixtures
+
+
+@frozen
+class Pytest:
+    mode: Mode = Mode.RUN
+    traced: tuple[Test, ...] = ()  # their allocations keep whole stacks, and their leaks are reported
+    boundaries: None = None
+    cue: bytes = MARK.encode()
+    start_seconds: float = 0.15
+    test_seconds: float = 0.03
+
+    def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
+        job = {"tests": [test.name for test in tests], "mode": self.mode, "traced": [t.name for t in self.traced]}
+        (scratch / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        return [str(scratch / "job.json")]
+
+    def select_all(self, tests: Sequence[Test], scratch: Path) -> list[str]:
+        return self.select(tests, scratch)
+
+    def selectable(self, tests: Sequence[Test]) -> int:
+        return len(tests)
+
+    def reader(self) -> Reader:
+        return read_line
+
+
+def read_line(line: str) -> Signal | None:
+    _, mark, payload = line.partition(MARK)
+    if not mark:
+        return None
+    try:
+        topic, name, *rest = json.loads(payload)
+        if topic == "finished":
+            return Finished(name, Status(rest[0]), float(rest[1]), str(rest[2]))
+        return Started(name) if topic == "started" else Message(topic, name, *rest)
+    except (ValueError, TypeError, IndexError):
+        return None  # another thread wrote into the middle of the line

@@ -1,0 +1,1 @@
+"""Audits release binaries, and keeps their symbols."""

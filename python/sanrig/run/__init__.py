@@ -1,1 +1,0 @@
-"""Runs the tests in shards, and works out which test is to blame for what."""

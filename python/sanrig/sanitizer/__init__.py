@@ -1,1 +1,0 @@
-"""From the sanitizers' raw logs to findings: parse, symbolize, locate, identify."""

@@ -1,0 +1,160 @@
+"""The stages before the tests: check the host, build, and verify what was built."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from sanrig.build import advice, build_logs
+from sanrig.build.choice import Chooser
+from sanrig.build.compiling_tests import with_compilers
+from sanrig.build.interpreter import Interpreter
+from sanrig.build.project import Project
+from sanrig.build.result import Build
+from sanrig.build.sources.places import origins
+from sanrig.build.systems import tests_of
+from sanrig.build.systems.protocols import BuildSystem
+from sanrig.build.tree import StepFailed
+from sanrig.build.workspace import OtherCompiler, Workspace, cache_dir, choose_toolchain
+from sanrig.core import files
+from sanrig.core.errors import CannotVouch
+from sanrig.core.events import Emit, Remark, Unchecked
+from sanrig.core.frozen import frozen
+from sanrig.engine.planning.history import History
+from sanrig.environment import RunEnv, bare_environment, environment_for
+from sanrig.environment.setup import suppression_rules
+from sanrig.findings.from_reports import FindingBuilder
+from sanrig.findings.sources import Sources
+from sanrig.findings.symbols.symbolizer import Symbolizer
+from sanrig.frameworks.suite import Suite
+from sanrig.proof.host import problems_with
+from sanrig.proof.instrumentation import verify_build
+from sanrig.settings import Profile, Request, Settings
+from sanrig.stages import build_findings
+
+
+@frozen
+class Prepared:
+    """A verified build, and what it takes to run its code and read its reports."""
+
+    request: Request
+    interpreter: Interpreter | None
+    build: Build
+    env: RunEnv
+    finding_builder: FindingBuilder
+    history: History
+    tool_env: Mapping[str, str]  # for the build system's tools
+
+    @property
+    def emit(self) -> Emit:
+        return self.build.tree.emit
+
+    def native_suites(self) -> list[Suite]:
+        """All tests but pytest's, as the project's own runner knows them."""
+        settings = self.request.settings
+        suites = tests_of(self.build, settings).suites(self.build, settings, self.tool_env)
+        return with_compilers(suites, self.build.tree)
+
+
+def check_host(request: Request, profile: Profile, emit: Emit) -> RunEnv:
+    toolchain = choose_toolchain(request, cache_dir(request), profile)
+    return probed(bare_environment(profile, toolchain, request.settings), request, emit)
+
+
+def probed(bare: RunEnv, request: Request, emit: Emit, prebuilt: Path | None = None) -> RunEnv:
+    """Try the checkers on this host. Returns the environment with leak checks off if they do not work."""
+    suppression_rules(bare, request.settings)  # report a mistake in them before the build
+    for check in problems_with(bare, cache_dir(request), prebuilt):
+        if check.problem and check.sanitizer != "leak":
+            raise CannotVouch(check.problem.message, check.problem.hint)
+        if check.problem:  # the other checks are still worth running
+            emit(check.problem)
+            bare = replace(bare, checks_leaks=False)
+    return bare
+
+
+def configure(request: Request, project: Project, profile: Profile, emit: Emit) -> None:
+    toolchain = check_host(request, profile, emit).toolchain
+    try:
+        with _explained(project):
+            Chooser(request, project, profile, toolchain, emit).remembered().system.configure()
+    except OtherCompiler:
+        configure(request, project, profile, emit)
+
+
+def prepare(
+    request: Request, project: Project, profile: Profile, emit: Emit, compile: bool = True, needs_tests: bool = False
+) -> Prepared:
+    """With `needs_tests`, a project that has none is refused before it is compiled."""
+    bare = check_host(request, profile, emit)
+    checks_leaks = bare.has_leak_sanitizer and bare.checks_leaks
+    chooser = Chooser(request, project, profile, bare.toolchain, emit, checks_leaks, needs_tests)
+    try:
+        with _explained(project):
+            workspace, system = chooser.with_tests(needs_tests) if compile else chooser.remembered()
+            if compile:
+                _build(workspace, system, bare)
+    except OtherCompiler:
+        emit(Remark("The project sets its own compiler, so sanrig starts again with that one."))
+        return prepare(request, project, profile, emit, compile, needs_tests)
+    if not (build := system.result()):
+        raise CannotVouch(f"Profile {profile.name} has not been built in {request.build_dir}.", "Build it first.")
+    if not compile:
+        emit(Unchecked(profile.name, "Changes since the last build: --no-build tests what was built before."))
+    return verified(request, build, workspace.interpreter, workspace.env, bare)
+
+
+def _build(workspace: Workspace, system: BuildSystem, bare: RunEnv) -> None:
+    """A report may be why a build fails, so it is shown then too."""
+    request, tree = workspace.request, workspace.tree
+    try:
+        with build_logs.watching(tree):
+            system.build()
+    except StepFailed:
+        copies = origins(workspace.project, request.settings.build_command)
+        builder = _finding_builder(request, {tree.native.resolve() / name: path for name, path in copies.items()}, bare)
+        build_findings.report(request, workspace.profile, tree, builder)
+        raise
+
+
+def _finding_builder(request: Request, copies: Mapping[Path, Path], bare: RunEnv) -> FindingBuilder:
+    sources = Sources(request.directory, request.build_dir, copies)
+    return FindingBuilder(
+        Symbolizer(cache_dir(request) / "symbols"), sources, suppression_rules(bare, request.settings)
+    )
+
+
+@contextmanager
+def _explained(project: Project) -> Iterator[None]:
+    try:
+        yield
+    except StepFailed as failure:
+        failure.hint = f"{advice.missing_sources_hint(project, failure.output)} {failure.hint}".strip()
+        raise
+
+
+def verified(
+    request: Request, build: Build, interpreter: Interpreter | None, tool_env: Mapping[str, str], bare: RunEnv
+) -> Prepared:
+    emit = build.tree.emit
+    for event in verify_build(build):
+        emit(event)
+    _audit_release(build, request.settings, emit)
+    finding_builder = _finding_builder(request, build.copies, bare)
+    history = History.load(cache_dir(request) / f"history-{build.tree.path.name}.json")
+    env = environment_for(build, bare, suppression_rules(bare, request.settings))
+    return Prepared(request, interpreter, build, env, finding_builder, history, tool_env)
+
+
+def _audit_release(build: Build, settings: Settings, emit: Emit) -> None:
+    """Only printed. `sanrig audit` on the shipped files is what fails a release."""
+    if build.profile.harden and not build.profile.sanitizers and build.all_artifacts:
+        paths = [artifact.path for artifact in (build.installed.artifacts if build.installed else build.artifacts)]
+
+        def run() -> str:
+            from sanrig.release.audit import audit, render
+
+            return render(audit(paths, settings.audit.waive, build_tree=not build.installed))
+
+        key = files.digest([(str(path), files.signature(path)) for path in paths], settings.audit)
+        emit(Remark(files.cached(build.tree.state("audit"), key, run)))

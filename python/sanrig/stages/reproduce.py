@@ -1,0 +1,67 @@
+"""The command that shows a finding again."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sanrig.checkers.options import VARIABLES
+from sanrig.core.masking import Secrets
+from sanrig.settings import Profile, Request
+
+# The options that change what is built or found.
+_CARRIED = (
+    *("build_dir", "kind", "build_command", "test_command", "preset", "toolchain", "arch", "python"),
+    *("isolate", "leaks", "timeout", "max_rss"),
+)
+
+
+def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], allocation: str = "") -> str:
+    """For a shell in the folder that sanrig was started from."""
+    start = shlex.join(["sanrig", "test", _short(request.directory), "-p", profile.name]) + local_options(request)
+    words = list(_options(request))
+    if allocation:
+        words += ["--allocation", allocation]
+    if tests:
+        secrets = Secrets.around(request.directory)
+        names = "|".join(".*".join(map(_escaped, secrets.split(test))) for test in tests)
+        words += ["-k", f"^{names}$"] if len(tests) == 1 else ["-j", "1", "-k", f"^({names})$"]
+    if arguments := request.options.get("pytest_args"):
+        words += ["--", *arguments]
+    variables = (
+        f"{name}={shlex.quote(os.environ[name])}" for name in ("CC", "CXX", *VARIABLES.values()) if name in os.environ
+    )
+    return " ".join([*variables, start, *map(shlex.quote, words)])
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
+def local_options(request: Request) -> str:
+    """The options that apply only to this machine. A merged report leaves them out."""
+    words = ["--archive", _short(request.archive)] if request.archive else []
+    if "report_dir" in request.options:  # so that this run's report survives, and nothing is written among the sources
+        words += ["--report-dir", _short(request.report_dir / "reproduce")]
+    return "".join(f" {shlex.quote(word)}" for word in words)
+
+
+def _options(request: Request) -> Iterator[str]:
+    given = request.options
+    for name in _CARRIED:
+        if (value := given.get(name)) is not None:
+            yield from (f"--{name.replace('_', '-')}", _short(value) if isinstance(value, Path) else str(value))
+    for name, value in given.get("defines", {}).items():
+        yield from ("-D", f"{name}={value}")
+    for path in given.get("suppressions", ()):
+        yield from ("--suppressions", _short(path))
+    yield from (f"--{name}" for name in ("cuda", "coverage") if given.get(name))
+    if request.has_baseline:
+        yield "--no-baseline"
+
+
+def _short(path: Path) -> str:
+    here = Path.cwd()
+    text = str(path.relative_to(here)) if path.is_relative_to(here) else str(path)
+    return f"./{text}" if text.startswith("-") else text

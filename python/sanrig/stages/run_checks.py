@@ -1,0 +1,123 @@
+"""Checks after the tests: what the run left unchecked, and whether that rules out exit 0."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sanrig.build import systems
+from sanrig.build.result import Build
+from sanrig.core.events import Event, Reached, Remark
+from sanrig.core.model import Problem, Status
+from sanrig.engine.planning.selection import matches_name, select
+from sanrig.engine.results import Results
+from sanrig.environment import Launch
+from sanrig.execute.context import RunContext
+from sanrig.execute.executor import Executor
+from sanrig.frameworks.suite import Suite
+from sanrig.proof import instrumentation, reached
+from sanrig.pytests.collection import Collection
+from sanrig.pytests.framework import Pytest
+
+_MISSING = re.compile(r"(?m)^E +(?:ModuleNotFoundError: No module named '([\w.]+)'|fixture '(\w+)' not found)")
+
+
+def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
+    """True if no test is known to start instrumented code, so that only the loader can tell which programs ran."""
+    if not build.profile.sanitizers:
+        return False
+    if all(suite.runner and suite.listed for suite in suites) and reached.all_programs_keep_records(build):
+        return False  # their programs are built before they start, and the log costs a file for each process
+    return not any(isinstance(s.framework, Pytest) or instrumentation.runs_checked_code(s, build) for s in suites)
+
+
+def record_uncollected(python: Collection, context: RunContext, results: Results) -> None:
+    for test, outcome in python.uncollected.items():
+        if outcome.status.is_failure:
+            context.unchecked(f"The tests in {test.id}, which pytest could not collect.")
+        if matches_name(test, context.request):
+            results.record(test, outcome)
+
+
+def name_missing_dependencies(context: RunContext, results: Results) -> None:
+    failures = (result.output for result in results.by_id.values() if result.status is Status.FAILED)
+    if names := sorted({"".join(match) for output in failures for match in _MISSING.findall(output)}):
+        text = f"The tests lack these modules or fixtures: {', '.join(names[:8])}."
+        context.emit(
+            Remark(f"{text} If packages provide them, list the test dependencies in the 'test-requires' setting.")
+        )
+
+
+def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
+    env, settings = context.env, context.request.settings
+    if not env.profile.checkers:
+        context.unchecked("Memory errors, leaks, races and undefined behaviour: this profile has no sanitizer.")
+    for text in env.unchecked():
+        context.unchecked(text)
+    if settings.leaks == "growth" and not all(isinstance(suite.framework, Pytest) for suite in suites):
+        context.unchecked("Growth in native tests: only pytest tests are repeated.")
+    from_shell = env.weakened(Launch())
+    for given in dict.fromkeys(suite.rules.environment for suite in suites):
+        for text in (text for text in env.weakened(Launch(given=given)) if text not in from_shell):
+            name = next(suite.name for suite in suites if suite.rules.environment == given)
+            context.unchecked(f"What the ENVIRONMENT of {name} turns off: {text}.")
+    if env.has_leak_sanitizer and env.checks_leaks and any(map(_is_python_script, suites)):
+        context.unchecked("Reference counts in Python processes that are not pytest tests of a package.")
+
+
+def _is_python_script(suite: Suite) -> bool:
+    return not suite.framework and any(re.search(r"(^|/)py(thon|test)[\d.]*( |$)|\.py$", word) for word in suite.argv)
+
+
+def check_reached(executor: Executor, found: Sequence[Suite], suites: Sequence[Suite], results: Results) -> None:
+    """Each check emits a `Reached`, not a problem, because another partition may reach what this one did not."""
+    context, build = executor.context, executor.context.build
+    started = {job.suite for job in executor.jobs.values() if any(results.status(test).ran for test in job.tests)}
+    ran = [suite for suite in suites if suite in started or any(results.status(test).ran for test in suite.tests)]
+    context.emit(Reached(build.profile.name, "tests", None if ran else _why_nothing_ran(context, found, suites)))
+    if not ran:
+        return
+    events = list(verify_instrumented(executor, ran))
+    python = [test for suite in ran if isinstance(suite.framework, Pytest) for test in suite.tests]
+    if any(results.status(test) in (Status.PASSED, Status.FAILED) for test in python):
+        events += reached.verify_imports(context.logs, build)
+    if any(suite.runner and not suite.listed for suite in ran) and _are_whole(found, suites):
+        events += reached.unstarted_programs(list(executor.jobs), build)
+    for event in events:
+        context.emit(event)
+
+
+def _are_whole(found: Sequence[Suite], suites: Sequence[Suite]) -> bool:
+    is_filtered = any(suite.programs.is_wanted for suite in suites)
+    return not is_filtered and [suite.tests for suite in found] == [suite.tests for suite in suites]
+
+
+def verify_instrumented(executor: Executor, ran: Sequence[Suite]) -> Iterator[Event]:
+    context = executor.context
+    yield from instrumentation.verify_programs(ran, context.build)
+    folders: dict[Suite, list[Path]] = {suite: [] for suite in ran}
+    by_test: dict[tuple[Suite, str], list[Path]] = defaultdict(list)
+    for folder, job in executor.jobs.items():
+        if job.suite in folders:
+            is_runners_test = job.suite.runner and not job.tests[0].is_goal
+            (by_test[job.suite, job.tests[0].id] if is_runners_test else folders[job.suite]).append(folder)
+    for (suite, name), own in by_test.items():  # the first takes the runner's own logs along
+        folders[replace(suite, name=name)] = [*own, *folders.pop(suite, ())]
+    if context.build.profile.checkers:
+        yield from reached.verify_tests(folders, context.build, context.began)
+
+
+def _why_nothing_ran(context: RunContext, found: Sequence[Suite], suites: Sequence[Suite]) -> Problem:
+    build, request = context.build, context.request
+    if any(suite.programs.is_wanted for suite in suites):
+        return Problem(f"{suites[0].name} started no program that matches the selection.", "Run it without one.")
+    if suites:
+        return Problem(f"No test ran in profile {build.profile.name}.", "report.json has the reason for each.")
+    if request.partition and select(found, request, frozenset()):
+        hint = "There are too few tests for so many machines. 'sanrig merge' accepts this report with the others."
+        return Problem(f"Partition {request.partition} has no tests.", hint)
+    if found:
+        total = sum(len(suite.tests) for suite in found)
+        return Problem(f"None of the {total} tests matches the selection.", "--list shows their ids.")
+    return systems.no_tests(request, build)
