@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack, Status
 from sanrig.core.process import Exit
 from sanrig.engine.attempt import Evidence, Outcome
@@ -79,8 +80,8 @@ def test_a_doubtful_leak_counts_only_in_the_projects_code(tmp_path, trust, kind)
     builder = FindingBuilder(Symbolizer(), Sources(tmp_path, tmp_path / "build"))
 
     def analyze(file):
-        stack = Stack("allocated at", (Frame("/usr/lib/libother.so", 0, "make", str(file), 1),))
-        analysis = builder.analyze([reports.Report("leak", "", (stack,), Leak(8, 1), trust)])
+        stack = Stack.of(StackKind.ALLOCATED, (Frame("/usr/lib/libother.so", 0, "make", str(file), 1),))
+        analysis = builder.analyze([reports.Report(FindingKind.LEAK, "", (stack,), Leak(8, 1), trust)])
         return len(analysis.findings), [entry.kind for entry in analysis.set_aside]
 
     assert analyze(Path("/usr/include/other.h")) == (0, [kind])

@@ -2,14 +2,18 @@
 
 import pytest
 
+from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Finding, Leak, SetAside, Status
 from sanrig.core.model import TestResult as Result
 from sanrig.execute.sweep import Ending, Receipt, Trail, sweep
 
 LEAKS = "==7==ERROR: LeakSanitizer: detected memory leaks\nSUMMARY: AddressSanitizer: 8 byte(s) leaked\n"
 OVERFLOW = "==7==ERROR: AddressSanitizer: heap-buffer-overflow on address 0x1\n"
-LEAK, ERROR = Finding("l", "leak", "", None, leak=Leak(8, 1)), Finding("e", "heap-buffer-overflow", "", None)
-EXCUSE, WARNING = SetAside("suppressed", "why"), SetAside("runtime-warning", "why")
+LEAK, ERROR = (
+    Finding("l", FindingKind.LEAK, "", None, leak=Leak(8, 1)),
+    Finding("e", FindingKind.HEAP_BUFFER_OVERFLOW, "", None),
+)
+EXCUSE, WARNING = SetAside(SetAsideKind.SUPPRESSED, "why"), SetAside(SetAsideKind.RUNTIME_WARNING, "why")
 
 
 def complaints(logs, events, receipts=None, endings=None, successors=None):

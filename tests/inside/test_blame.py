@@ -16,7 +16,7 @@ def call(function, *changes, returned=0, stored=0):
 
 
 def blamed(calls, drift, **options):
-    return [(each.title, each.stack[0][1]) for each in culprits(calls, drift, **options)]
+    return [(each.kind, each.stack[0][1]) for each in culprits(calls, drift, **options)]
 
 
 INNOCENT = [call(10, 11, returned=1), call(20, 21, -21), call(30, 31, stored=1), call(40, -41, stored=-1)]
@@ -24,27 +24,27 @@ INNOCENT = [call(10, 11, returned=1), call(20, 21, -21), call(30, 31, stored=1),
 
 @given(st.lists(st.sampled_from(INNOCENT)), st.lists(st.sampled_from(INNOCENT)))
 def test_balanced_calls_never_take_the_blame(before, after):
-    assert blamed([*before, call(50, 51, 52, -53), *after], 1) == [("taken at", 51)]
-    assert blamed([*before, call(50, returned=1), *after], -1) == [("returned by", 50)]
+    assert blamed([*before, call(50, 51, 52, -53), *after], 1) == [("TAKEN_AT", 51)]
+    assert blamed([*before, call(50, returned=1), *after], -1) == [("RETURNED_BY", 50)]
     assert blamed([*before, *after], 1) == []
 
 
 def test_a_line_releases_what_it_took_itself():
-    assert blamed([call(10, 11, 12, -11)], 1) == [("taken at", 12)]
+    assert blamed([call(10, 11, 12, -11)], 1) == [("TAKEN_AT", 12)]
 
 
 def test_the_last_release_is_the_one_too_many():
-    assert blamed([call(10, 11, -12, -13)], -1) == [("released at", 13)]
+    assert blamed([call(10, 11, -12, -13)], -1) == [("RELEASED_AT", 13)]
 
 
 def test_a_dropped_pointer_leads_back_to_the_line_that_stored_it():
     calls = [call(10, 11, stored=1), call(20, stored=-1)]
-    assert blamed(calls, 1) == [("taken at", 11)]
-    assert [title for title, _ in story(calls)] == ["history: taken at", "history: dropped without a release by"]
+    assert blamed(calls, 1) == [("TAKEN_AT", 11)]
+    assert [stack.title for stack in story(calls)] == ["history: taken at", "history: dropped without a release by"]
 
 
 def test_two_bugs_with_one_object_are_both_named():
-    assert blamed([call(10, 11), call(20, 21)], 2) == [("taken at", 11), ("taken at", 21)]
+    assert blamed([call(10, 11), call(20, 21)], 2) == [("TAKEN_AT", 11), ("TAKEN_AT", 21)]
 
 
 def test_a_busy_object_needs_an_exact_account():

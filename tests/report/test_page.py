@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Baseline, KnownFinding, SetAside
 from sanrig.report import baseline, page
 from support import needs
@@ -94,7 +95,9 @@ def test_markup_stays_text_in_every_part(browser, show):
 def test_new_findings_are_open_and_known_ones_folded(show):
     summary = replace(summary_with("text"), findings=(finding_in("t", "new"), finding_in("t", "old")))
     shown = show(
-        replace(baseline.apply(summary, Baseline((KnownFinding("old"),))), fixed=(KnownFinding("gone", "leak"),))
+        replace(
+            baseline.apply(summary, Baseline((KnownFinding("old"),))), fixed=(KnownFinding("gone", FindingKind.LEAK),)
+        )
     )
     assert (shown.texts("#new [open] .id"), shown.texts("#known :not([open]) > summary .id")) == (["new"], ["old"])
     assert shown.texts("#fixed li") == ["leak [gone]"]
@@ -139,7 +142,7 @@ def test_a_large_run_puts_little_on_the_page_and_finds_any_test(show):
 
 def test_the_index_filters_the_cards_and_leads_to_each(show):
     findings = [finding_in("t", f"id{number}", file=f"{number % 2}.c") for number in range(150)]
-    findings[7] = replace(findings[7], kind="leak")
+    findings[7] = replace(findings[7], kind=FindingKind.LEAK)
     summary = replace(summary_with("text"), findings=tuple(findings))
     shown = show(baseline.apply(summary, Baseline((KnownFinding("id0"), KnownFinding("id1")))))
     assert shown.one("#indexed").text == "150 of 150 findings"
@@ -155,7 +158,9 @@ def test_the_index_filters_the_cards_and_leads_to_each(show):
 
 
 def test_what_was_set_aside_is_shown_with_its_tests(show):
-    shown = show(replace(summary_with("text"), set_aside=(SetAside("suppressed", MARKUP, ("a", "b"), "asan"),)))
+    shown = show(
+        replace(summary_with("text"), set_aside=(SetAside(SetAsideKind.SUPPRESSED, MARKUP, ("a", "b"), "asan"),))
+    )
     assert not shown.one("#index").is_displayed()
     shown.unfold("#set-aside")
     assert shown.one("#set-aside .card").text.splitlines() == [f"suppressed{MARKUP}", "Tests (asan)", "a", "b"]

@@ -3,6 +3,7 @@
 import json
 
 from sanrig.core.events import Share, Unchecked
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Excerpt, Finding, Frame, Location, Problem, Span, Stack, Status
 from sanrig.core.model import TestResult as Result
 from sanrig.report.summary import Summary
@@ -39,7 +40,9 @@ def finding_in(test, name="0123456789ab", file="src/a b.c", text="text"):
     frames = (Frame("libasan.so", 1, "memcpy"), Frame("a.out", 2, text, file, 3, True), Frame("libc.so.6", 3))
     place, excerpt = Location(file, 3, text), Excerpt(2, ("before", text, "after"))
     stacks = (Stack(text, frames),)
-    return Finding(name, "heap-buffer-overflow", text, place, stacks, excerpt, None, (test,), ("asan",), text, text)
+    return Finding(
+        name, FindingKind.HEAP_BUFFER_OVERFLOW, text, place, stacks, excerpt, None, (test,), ("asan",), text, text
+    )
 
 
 def summary_with(text):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sanrig.checkers.logs.runtime_errors import RuntimeFault
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Finding, Frame, Location, Problem, SetAside, Stack, Status
 from sanrig.core.process import Exit, Stop
 from sanrig.engine.attempt import Attempt, Evidence, Outcome, StateRecord
@@ -40,7 +41,14 @@ def finding(kind, test, placed=False, is_blurred=False):
     """A blurred one has a stack that another run can improve, and then another id."""
     where = Location(f"<{kind} {test.id}>", 1, f"in {test.id}")
     stacks = (Stack("", (Frame(function=where.function),)),)
-    return Finding(f"{kind} {test.id}{'?' * is_blurred}", kind, "", where, stacks, tests=(test.name,) if placed else ())
+    return Finding(
+        f"{kind} {test.id}{'?' * is_blurred}",
+        FindingKind(kind),
+        "",
+        where,
+        stacks,
+        tests=(test.name,) if placed else (),
+    )
 
 
 @dataclass

@@ -7,6 +7,7 @@ from sanrig.checkers.logs.log_files import Logs
 from sanrig.checkers.options import Option
 from sanrig.core.binary import Binary
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
@@ -53,7 +54,7 @@ class Probe:
     """A deliberate bug. A run is trusted only after the checker has found it on this host."""
 
     name: str  # the argument that makes the program trigger it
-    kind: str
+    kind: FindingKind
     # The command that builds the program, where that is not `proof/probe.c` with the profile's flags.
     build: Callable[[Setup, Path], tuple[str, ...]] | None = None
     # Why the checker missed the bug in this program, if that can be told.

@@ -24,6 +24,7 @@ from sanrig.checkers.logs.runtime_errors import faults_in
 from sanrig.checkers.logs.sanitizer_reports import reconcile
 from sanrig.checkers.registry import CHECKERS
 from sanrig.checkers.sanitizers import runtimes
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside
 from sanrig.findings.reports import Report
 from sanrig.findings.symbols.windows import host_path
@@ -42,7 +43,9 @@ def _read_interrupted_check(text: str, path: Path) -> Logs:
     errors = tuple(report for report in logs.reports if not report.leak)
     if len(errors) == len(logs.reports):
         return logs
-    entry = SetAside("interpreter", "A Python process ended during a leak check, before it had sorted out its blocks.")
+    entry = SetAside(
+        SetAsideKind.INTERPRETER, "A Python process ended during a leak check, before it had sorted out its blocks."
+    )
     return replace(logs, reports=errors, set_aside=(*logs.set_aside, entry))
 
 

@@ -15,7 +15,6 @@ from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch, ExitCode, UsageError
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Finding, Status
-from sanrig.findings.kinds import is_fatal
 from sanrig.findings.roles import is_test_code
 from sanrig.fixing.checkout import Checkout, commit_of, git, private_checkout, repository_root, try_git
 from sanrig.fixing.following import is_same_bug
@@ -205,7 +204,7 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
         return Trial(Verdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
         return Trial(Verdict.SKIP, summary.problems[0].message.partition("\n")[0])
-    if fatal := [finding for finding in summary.findings if is_fatal(finding.kind) and not finding.allocation]:
+    if fatal := [finding for finding in summary.findings if finding.kind.is_fatal and not finding.allocation]:
         return Trial(Verdict.SKIP, f"the test ends at another bug: {headline(fatal[0])}")
     for test in summary.tests:
         if test.status in (Status.CRASHED, Status.TIMEOUT) or (test.id in wanted.tests and not test.status.ran):

@@ -24,7 +24,6 @@ from sanrig.core.masking import Secrets
 from sanrig.core.model import Finding, Invocation, Stack
 from sanrig.core.process.sealing import sealed
 from sanrig.engine.planning.selection import matches_name, select
-from sanrig.findings.kinds import is_fatal
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.fixing import debuggers, started
 from sanrig.fixing.debuggers import Place, Session, Stop
@@ -36,7 +35,6 @@ from sanrig.settings.schema import ProfileSettings
 from sanrig.stages import preparation, runs, testing
 from sanrig.stages.runs import aside, run_in_foreground, session
 
-_AT_NO_REPORT = ("leak", "growth", "reference-")  # nothing is printed at the moment that these happen
 _NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermittent, or need --optimized."
 _REFUSED = "The bug needs the allocation at the breakpoint to fail: step into it, and make it return NULL."
 EXAMPLES = """\b
@@ -193,10 +191,10 @@ def _stop(request: Request, finding: Finding | None) -> Stop:
     places = _places(finding, finding.stacks[-1] if finding.allocation else finding.stacks[0])
     if not places:
         return Stop(request.directory)
-    if finding.allocation or finding.kind.startswith(_AT_NO_REPORT) or not request.profiles[0].sanitizers:
+    if finding.allocation or finding.kind.is_from_leak_check or not request.profiles[0].sanitizers:
         return Stop(request.directory, line=places[0], stack=places, frame=places[0])
     # Other reports may come before one that is not fatal. Either side of a race may be the one that is seen.
-    has_one_stack = len(finding.stacks) == 1 and not is_fatal(finding.kind)
+    has_one_stack = len(finding.stacks) == 1 and not finding.kind.is_fatal
     return Stop(request.directory, stack=places[:1] if has_one_stack else (), frame=places[0])
 
 

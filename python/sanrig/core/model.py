@@ -1,7 +1,9 @@
 """The plain data that moves from the tests to the reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+
+from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 
 
 class Status(StrEnum):
@@ -66,6 +68,15 @@ class Frame:
 class Stack:
     title: str
     frames: tuple[Frame, ...]  # innermost first
+    kind: StackKind = field(default=StackKind.OTHER, compare=False)  # for the analysis; report.json leaves it out
+
+    @staticmethod
+    def of(kind: StackKind, frames: tuple[Frame, ...]) -> "Stack":
+        """Make a stack with its kind's usual title."""
+        return Stack(kind.value, frames, kind)
+
+    def with_frames(self, frames: tuple[Frame, ...]) -> "Stack":
+        return Stack(self.title, frames, self.kind)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +133,7 @@ class Invocation:
 @dataclass(frozen=True, slots=True)
 class Finding:
     id: str
-    kind: str
+    kind: FindingKind
     summary: str
     location: Location | None
     stacks: tuple[Stack, ...] = ()
@@ -150,7 +161,7 @@ class KnownFinding:
     """An entry of the baseline. Its id, calls, sites and blocks are matched. The rest tells when it is fixed."""
 
     id: str
-    kind: str = ""
+    kind: FindingKind = FindingKind.UNSTATED
     file: str = ""
     function: str = ""
     code: str = ""
@@ -184,7 +195,7 @@ class Problem:
 class SetAside:
     """Evidence that was seen and does not count against the code."""
 
-    kind: str  # docs/engine.md lists them
+    kind: SetAsideKind
     reason: str
     tests: tuple[str, ...] = ()
     profile: str = ""

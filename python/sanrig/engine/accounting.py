@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Problem, SetAside, Status
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.results import Results
@@ -155,10 +156,10 @@ class Accounts:
         for test, outcome in attempt.outcomes.items():
             if outcome.status is Status.FAILED and test != attempt.culprit:
                 reason = "It failed when it was repeated to look for leaks."
-                self.excuse(attempt, [test], SetAside("failed-when-repeated", reason, (test.id,)))
+                self.excuse(attempt, [test], SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason, (test.id,)))
         if attempt.has_bad_exit and not attempt.exit.is_abnormal:
             reason = f"pytest {attempt.exit} after it had repeated some tests."
-            self.excuse(attempt, [BadExit()], SetAside("failed-when-repeated", reason))
+            self.excuse(attempt, [BadExit()], SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason))
 
     def _count(self, symptom: Symptom, attempt: Attempt) -> None:
         if isinstance(symptom, Test):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.engine.accounting import Symptom, symptoms_of
 from sanrig.engine.attempt import Attempt, Outcome
@@ -65,7 +66,7 @@ def shows_again(run: SuiteRun, first: Attempt, symptom: Symptom, with_neighbours
         run.searched(own)
         hurt = [(other, test) for other in others for test in other.tests if _is_hurt(run, other, test)]
         for other, test in hurt:
-            run.accounts.excuse_alike(other, test, SetAside("clash", _clash(first), (test.id,)))
+            run.accounts.excuse_alike(other, test, SetAside(SetAsideKind.CLASH, _clash(first), (test.id,)))
         has_hurt = any({job.suite for job in other.neighbours} == {first.suite} for other, _ in hurt)
         if has_hurt or symptom in symptoms_of(own):
             return True
@@ -94,10 +95,11 @@ def _clash(first: Attempt) -> str:
 
 def _excuse(run: SuiteRun, test: Test, alone: Outcome, first: Attempt) -> None:
     if len(first.tests) > 1 or first.was_forked:
-        kind, reason = "shared-process", "It fails in a process that it shares, and passes alone, as CTest runs it."
+        kind = SetAsideKind.SHARED_PROCESS
+        reason = "It fails in a process that it shares, and passes alone, as CTest runs it."
         run.distrust_sharing()
     else:
-        kind, reason = "clash", _clash(first)
+        kind, reason = SetAsideKind.CLASH, _clash(first)
     run.results.record(test, alone._replace(note=reason))
     for attempt in run.accounts.showing(run.suite, test):  # a clash need not end in the same way each time
         run.accounts.excuse_alike(attempt, test, SetAside(kind, reason, (test.id,)))
@@ -121,4 +123,4 @@ def pass_on_retry(run: SuiteRun, test: Test, outcome: Outcome) -> None:
     note = "It failed, and passed on a retry."
     run.results.record(test, outcome._replace(note=note), flaky=True)
     for attempt in run.accounts.showing(run.suite, test):
-        run.accounts.excuse_alike(attempt, test, SetAside("flaky", note, (test.id,)))
+        run.accounts.excuse_alike(attempt, test, SetAside(SetAsideKind.FLAKY, note, (test.id,)))

@@ -55,6 +55,10 @@ class Job:
     reason: str = ""  # why these tests run again; empty the first time
 
     @property
+    def is_rerun(self) -> bool:
+        return bool(self.reason)
+
+    @property
     def framework(self) -> Framework | None:
         return self.options.framework or self.suite.framework
 

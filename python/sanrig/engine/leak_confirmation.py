@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.engine.attempt import Attempt
 from sanrig.engine.job import Parallel, RunOptions, Step
 from sanrig.engine.suite_run import SuiteRun
-from sanrig.findings.from_reports import ONE_TIME_ALLOCATION
 from sanrig.frameworks.suite import Test
 from sanrig.pytests.framework import Mode, Pytest
 
@@ -34,7 +34,7 @@ def confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[Non
     in_doubt = {first.drifts.get(test.name) for test in sample if test not in innocent}
     yield from _confirm(run, first, [test for test in waiting if first.drifts[test.name] in in_doubt])
     if spared := tuple(test.id for test in waiting if first.drifts[test.name] not in in_doubt):
-        run.results.set_aside(SetAside("same-drift", _SAME_DRIFT, spared))
+        run.results.set_aside(SetAside(SetAsideKind.SAME_DRIFT, _SAME_DRIFT, spared))
 
 
 def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[set[Test]]:
@@ -51,7 +51,9 @@ def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[se
     own_files = [test for test in first.outcomes if test.group in groups]
     if unsettled:
         attempts += yield from _repeat(run, Mode.TRACE, own_files, unsettled)
-        unsettled = _unsettled(run, first, set(unsettled) - _named(attempts, first, ONE_TIME_ALLOCATION), attempts)
+        unsettled = _unsettled(
+            run, first, set(unsettled) - _named(attempts, first, SetAsideKind.ONE_TIME_ALLOCATION), attempts
+        )
     if unsettled and len(own_files) < len(first.outcomes):
         attempts += yield from _repeat(run, Mode.TRACE, list(first.outcomes), unsettled)
         unsettled = _unsettled(run, first, set(unsettled), attempts)
@@ -111,7 +113,7 @@ def _judge_death(run: SuiteRun, attempt: Attempt, test: Test) -> None:
         run.results.record(test, outcome._replace(note=f"{outcome.note}. {_WHEN_REPEATED}"))
     else:
         reason = f"Its process {attempt.exit} when it was repeated to look for leaks."
-        run.accounts.excuse(attempt, [test], SetAside("failed-when-repeated", reason, (test.id,)))
+        run.accounts.excuse(attempt, [test], SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason, (test.id,)))
     run.results.unchecked(f"Leaks in {test.id}: its process {attempt.exit} when the test is repeated.")
 
 
@@ -126,8 +128,8 @@ def _unsettled(run: SuiteRun, first: Attempt, suspects: set[Test], attempts: Seq
         elif run.accounts.is_open(first, finding.id):
             lost.update(finding.tests)
     reported = {name for finding in placed for name in finding.tests}
-    discounted = _named(attempts, first, "library-allocation", "suppressed") - _named(
-        attempts, first, ONE_TIME_ALLOCATION
+    discounted = _named(attempts, first, SetAsideKind.LIBRARY_ALLOCATION, SetAsideKind.SUPPRESSED) - _named(
+        attempts, first, SetAsideKind.ONE_TIME_ALLOCATION
     )
     dead = {attempt.culprit for attempt in attempts}
     return [
@@ -139,7 +141,7 @@ def _unsettled(run: SuiteRun, first: Attempt, suspects: set[Test], attempts: Seq
     ]
 
 
-def _named(attempts: Sequence[Attempt], first: Attempt, *kinds: str) -> set[Test]:
+def _named(attempts: Sequence[Attempt], first: Attempt, *kinds: SetAsideKind) -> set[Test]:
     entries = (entry for attempt in attempts for entry in attempt.evidence.set_aside if entry.kind in kinds)
     names = {name for entry in entries for name in entry.tests}
     return {test for test in first.outcomes if test.name in names}
@@ -151,4 +153,6 @@ def _close(run: SuiteRun, suspects: Sequence[Test], unsettled: Sequence[Test], a
         if test in failed and not run.results.status(test).is_bad:
             run.results.unchecked(f"Leaks in {test.id}: it fails when it is repeated.")
     if unsettled:
-        run.results.set_aside(SetAside("did-not-leak-again", _NOT_AGAIN, tuple(test.id for test in unsettled)))
+        run.results.set_aside(
+            SetAside(SetAsideKind.DID_NOT_LEAK_AGAIN, _NOT_AGAIN, tuple(test.id for test in unsettled))
+        )

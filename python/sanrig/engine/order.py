@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from sanrig.core.kinds import FindingKind
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.frameworks.suite import Suite, Test
 
@@ -97,5 +98,5 @@ class Order:
         if all(finding.id in self.proven for finding in attempt.findings):
             return False
         return self._doubts_any_kind or all(
-            finding.kind in ("SEGV", "access-violation") for finding in attempt.findings
+            finding.kind in (FindingKind.SEGV, FindingKind.ACCESS_VIOLATION) for finding in attempt.findings
         )

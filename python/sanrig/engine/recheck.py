@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Finding, SetAside
 from sanrig.engine.accounting import BadExit
 from sanrig.engine.attempt import Attempt
@@ -12,7 +13,7 @@ from sanrig.engine.suite_run import SuiteRun
 from sanrig.frameworks.suite import Test
 
 # A death test may crash, or touch memory that the project has poisoned. Any other report is a bug on its way there.
-_DELIBERATE = re.compile(r"[A-Z]+|access-violation|stack-overflow|use-after-poison|library-assertion")
+_DELIBERATE = (FindingKind.STACK_OVERFLOW, FindingKind.USE_AFTER_POISON, FindingKind.LIBRARY_ASSERTION)
 _WANTED_OUTPUT = re.compile(r"died but not with expected error\.\s+Expected: (.*)")
 _WITHOUT_EXIT_CODES = (("TSAN_OPTIONS", "report_bugs=0"), ("LSAN_OPTIONS", "detect_leaks=0"))
 
@@ -22,7 +23,8 @@ def without_expected_deaths(
 ) -> Step[tuple[Attempt, list[Finding]]]:
     """A test that asks for a report fails while reports go to the logs, and passes once it can read them."""
     test = attempt.tests[0]
-    first, expected = attempt, [finding for finding in findings if _DELIBERATE.fullmatch(finding.kind)]
+    first = attempt
+    expected = [finding for finding in findings if finding.kind.is_signal or finding.kind in _DELIBERATE]
     if first.alone().status.is_failure:
         second = yield from run.attempt(
             [test], "its death test may want to read the report", RunOptions(to_stderr=True)
@@ -31,7 +33,7 @@ def without_expected_deaths(
             expected += _asked_for(findings, first.alone().output)
             attempt = second
     for finding in expected:
-        entry = SetAside("expected-death", f"A death test expects {_describe(finding)}.", (test.id,))
+        entry = SetAside(SetAsideKind.EXPECTED_DEATH, f"A death test expects {_describe(finding)}.", (test.id,))
         run.accounts.excuse_alike(first, finding.id, entry)
         if attempt is not first:
             run.accounts.excuse_alike(first, test, entry)
@@ -55,13 +57,13 @@ def _describe(finding: Finding) -> str:
 def excuse_split(run: SuiteRun, attempt: Attempt, finding: Finding) -> None:
     reason = f"Without the tests that the project runs before it, a test hits {_describe(finding)}."
     tests = (attempt.culprit.id,) if attempt.culprit else ()
-    run.accounts.excuse_alike(attempt, finding.id, SetAside("order-dependent", reason, tests))
+    run.accounts.excuse_alike(attempt, finding.id, SetAside(SetAsideKind.ORDER_DEPENDENT, reason, tests))
 
 
 def excuse_empty_run(run: SuiteRun, attempt: Attempt) -> None:
     if attempt.has_bad_exit:
         reason = f"{run.suite.name} {attempt.exit} when it was asked to run no test."
-        run.accounts.excuse(attempt, [BadExit()], SetAside("no-test-selected", reason))
+        run.accounts.excuse(attempt, [BadExit()], SetAside(SetAsideKind.NO_TEST_SELECTED, reason))
 
 
 def clarified(

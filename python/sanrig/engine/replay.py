@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.engine import attribution, failures, recheck
 from sanrig.engine.accounting import BadExit, symptoms_of
@@ -147,12 +148,12 @@ def _explain(run: "SharedProcess", attempt: Attempt) -> Step[None]:
         tests = [test for test in tests if test in shown or attempt.verdicts[test].status is Status.FAILED]
         if BadExit() in symptoms and BadExit() in shown:
             reason = f"{suite.name} {attempt.exit} when it runs only some of its tests."
-            run.accounts.excuse_alike(attempt, BadExit(), SetAside("order-dependent", reason))
+            run.accounts.excuse_alike(attempt, BadExit(), SetAside(SetAsideKind.ORDER_DEPENDENT, reason))
     for finding in held:
         recheck.excuse_split(run, attempt, finding)
     for test in tests:
         reason = FAILS_ALONE if len(attempt.verdicts) == 1 else FAILS_IN_SHARD
-        run.accounts.excuse_alike(attempt, test, SetAside("order-dependent", reason, (test.id,)))
+        run.accounts.excuse_alike(attempt, test, SetAside(SetAsideKind.ORDER_DEPENDENT, reason, (test.id,)))
         if test.id in run.results.by_id:
             run.results.annotate(test, reason)
 

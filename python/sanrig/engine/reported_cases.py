@@ -2,6 +2,7 @@
 
 import re
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, SetAside, Status
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.results import Results
@@ -24,7 +25,7 @@ def record(attempt: Attempt, results: Results) -> None:
         test = _test(case, attempt)
         if case.status.is_failure and not has_gone_wrong:
             reason = "A case says that it failed, and the project's runner passes its program."
-            results.set_aside(SetAside("expected-exit", reason, (test.id,)))
+            results.set_aside(SetAside(SetAsideKind.EXPECTED_EXIT, reason, (test.id,)))
         else:
             results.record(test, Outcome(case.status, from_exit=attempt.evidence.ended_process and case.status.is_bad))
 

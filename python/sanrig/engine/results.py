@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.core.events import Event, Unchecked
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Finding, Loss, SetAside, Status, TestResult
 from sanrig.engine.attempt import Evidence, Outcome
 from sanrig.findings.fingerprint import for_test
@@ -120,7 +121,7 @@ class Results:
 
 def _with_loss(finding: Finding, test: str) -> Finding:
     """A lost reference counts as one block. Growth has no fixed size, and any test may reach a failed allocation."""
-    if finding.kind not in ("leak", "reference-leak") or finding.allocation:
+    if finding.kind not in (FindingKind.LEAK, FindingKind.REFERENCE_LEAK) or finding.allocation:
         return finding
     blocks = finding.leak.blocks + finding.leak.unassigned if finding.leak else 1
     return replace(finding, losses=(Loss(test, blocks),))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.engine import attribution, failures, reported_cases
 from sanrig.engine.accounting import BadExit, symptoms_of
@@ -34,7 +35,9 @@ class SeparateCases(SuiteRun):
         failed = [test for test, outcome in attempt.outcomes.items() if outcome.status is Status.FAILED]
         if failed and len(attempt.tests) > 1:
             reason = "It failed in a process that it shared while sanrig looked for the cause of something else."
-            self.accounts.excuse(attempt, failed, SetAside("shared-process", reason, tuple(test.id for test in failed)))
+            self.accounts.excuse(
+                attempt, failed, SetAside(SetAsideKind.SHARED_PROCESS, reason, tuple(test.id for test in failed))
+            )
 
     def settle(self, tests: Sequence[Test], reason: str) -> Step[set[str]]:
         parts = self._parts(tests)
@@ -71,7 +74,7 @@ class SeparateCases(SuiteRun):
 
     def _learn(self, attempt: Attempt) -> None:
         self.learn_state(attempt)
-        if attempt.state and not attempt.job.reason:
+        if attempt.state and not attempt.job.is_rerun:
             self._cases += len(attempt.outcomes)
             self._changes += bool(attempt.state.change)
             self._seconds += sum(outcome.seconds for outcome in attempt.outcomes.values())
@@ -93,7 +96,7 @@ class SeparateCases(SuiteRun):
         code = attempt.exit.code
         if code and code != self.suite.rules.skip_code and not outcome.status.is_bad and not attempt.findings:
             reason = f"Its process {attempt.exit}, which the test's own properties allow."
-            self.results.set_aside(SetAside("expected-exit", reason, (test.id,)))
+            self.results.set_aside(SetAside(SetAsideKind.EXPECTED_EXIT, reason, (test.id,)))
 
     def _after_several(self, attempt: Attempt) -> Step[set[str]]:
         tests, verdicts = attempt.tests, attempt.verdicts
@@ -153,4 +156,4 @@ class SeparateCases(SuiteRun):
             self.accounts.attribute_exit(attempt, bad[0])
         elif (yield from failures.shows_again(self, attempt, BadExit())):
             reason = f"A process of {self.suite.name} {attempt.exit} only when cases share it, as CTest's never do."
-            self.accounts.excuse_alike(attempt, BadExit(), SetAside("shared-process", reason))
+            self.accounts.excuse_alike(attempt, BadExit(), SetAside(SetAsideKind.SHARED_PROCESS, reason))

@@ -105,11 +105,12 @@ class SharedProcess(SuiteRun):
         yield from self.settle(tests, "their process ended before them")
 
     def settle(self, tests: Sequence[Test], reason: str) -> Step[set[str]]:
-        is_watched = self._is_watched and self.policy.isolate and not reason
+        is_rerun = bool(reason)
+        is_watched = self._is_watched and self.policy.isolate and not is_rerun
         options = RunOptions(
             watch=Watch.STOP if is_watched else Watch.OFF,
-            may_fork=self.policy.workers > 1 or self.policy.isolate or bool(reason),
-            stop_at_failure=self.policy.fail_fast and not reason,
+            may_fork=self.policy.workers > 1 or self.policy.isolate or is_rerun,
+            stop_at_failure=self.policy.fail_fast and not is_rerun,
         )
         found: set[str] = set()
         while tests:
@@ -155,7 +156,7 @@ class SharedProcess(SuiteRun):
 
     def _learn_overhead(self, attempt: Attempt) -> None:
         """A leak check takes longer the more pytest has imported and collected."""
-        if not attempt.job.reason and len(attempt.outcomes) == len(attempt.tests):
+        if not attempt.job.is_rerun and len(attempt.outcomes) == len(attempt.tests):
             in_tests = sum(outcome.seconds for outcome in attempt.outcomes.values())
             self._overhead = min(self._overhead, max(attempt.seconds - in_tests, 0.0))
             self.state.history.overheads[self.suite.name] = round(self._overhead, 3)

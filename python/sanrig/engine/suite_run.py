@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.engine.accounting import Accounts, failures_of
 from sanrig.engine.attempt import Attempt, Outcome
@@ -99,7 +100,7 @@ class SuiteRun(ABC):
         limit = max(1, min(len(attempt.outcomes), size // 2 + 1, size - 1))
         self.state.history.size_limits[self._size_key] = min(limit, self.size_limit or limit)
         reason = f"A shard of {self.suite.name} ran out of memory, so its tests ran again in smaller ones."
-        self.accounts.excuse(attempt, failures_of(attempt), SetAside("out-of-memory", reason))
+        self.accounts.excuse(attempt, failures_of(attempt), SetAside(SetAsideKind.OUT_OF_MEMORY, reason))
         return True
 
     def learn_state(self, attempt: Attempt) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sanrig.core.events import Remark
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.core.process import Exit
 from sanrig.engine import attribution, failures, reported_cases
@@ -15,7 +16,6 @@ from sanrig.engine.suite_run import RunState, SuiteRun
 from sanrig.frameworks.runner import OnError
 from sanrig.frameworks.suite import Suite, Test
 
-OTHER_RUN = "other-run"
 _SKIPPED_PROGRAMS = "sanrig skipped the programs that were not selected, and it may need what they write."
 
 
@@ -173,11 +173,11 @@ class WatchedRunner(SuiteRun):
         outcome = part.alone()
         if part.exit.code and outcome.status is Status.PASSED and not part.findings:
             reason = f"Its process {part.exit}, which {self.suite.name} expects."
-            self.results.set_aside(SetAside("expected-exit", reason, (part.tests[0].id,)))
+            self.results.set_aside(SetAside(SetAsideKind.EXPECTED_EXIT, reason, (part.tests[0].id,)))
         if not outcome.status.is_failure or not part.is_tolerated:
             return outcome
         reason = f"A program exited with an error or was killed, and {self.suite.name} took that for a pass."
-        self.accounts.excuse(part, part.tests, SetAside("expected-exit", reason, (part.tests[0].id,)))
+        self.accounts.excuse(part, part.tests, SetAside(SetAsideKind.EXPECTED_EXIT, reason, (part.tests[0].id,)))
         return Outcome(Status.PASSED, outcome.seconds)
 
     def _blame_runner(self, own: Attempt, tests: Sequence[Attempt]) -> Step[None]:
@@ -259,7 +259,7 @@ class WatchedRunner(SuiteRun):
             if symptoms := failures_of(part):
                 if self.results.status(part.tests[0]).is_bad or part.findings:
                     continue
-                self.accounts.excuse(part, symptoms, SetAside(OTHER_RUN, reason, (part.tests[0].id,)))
+                self.accounts.excuse(part, symptoms, SetAside(SetAsideKind.OTHER_RUN, reason, (part.tests[0].id,)))
 
 
 def _has_failed(part: Attempt) -> bool:

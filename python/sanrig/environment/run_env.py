@@ -9,8 +9,8 @@ from sanrig.checkers import CHECKERS, Built, Needs, Setup, checkers_of, options
 from sanrig.checkers.logs import log_files
 from sanrig.checkers.options import Option
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind
 from sanrig.environment.loaders import Loader, loader_of
-from sanrig.findings import kinds
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
@@ -98,13 +98,13 @@ class RunEnv:
         """Multiplies the time limits that the project set for a plain build."""
         return max((checker.slowdown for checker in checkers_of(self.profile)), default=1)
 
-    def ends_process(self, kind: str) -> bool:
+    def ends_process(self, kind: FindingKind) -> bool:
         """Whether a finding of this kind stops its process. A tool such as Valgrind never does."""
-        return not self.profile.tool and kinds.is_fatal(kind)
+        return not self.profile.tool and kind.is_fatal
 
-    def sets_exit_code(self, kind: str) -> bool:
+    def sets_exit_code(self, kind: FindingKind) -> bool:
         """Whether the exit code says nothing about the test after a finding of this kind."""
-        return not self.profile.tool and kinds.sets_exit_code(kind)
+        return not self.profile.tool and kind.sets_exit_code
 
     def user_options(self, variable: str, launch: Launch) -> dict[str, str]:
         """The shell's, then the profile's, then the test's."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from sanrig.checkers.log_folder import Logs, read_logs
 from sanrig.checkers.logs.processes import PROCESS_LOG, LeakCheck, Process
 from sanrig.checkers.logs.runtime_errors import RuntimeFault, problems
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Invocation, Problem, SetAside
 from sanrig.engine.attempt import Evidence
 from sanrig.execute.context import RunContext
@@ -111,10 +112,14 @@ def without_preload_problem(evidence: Evidence) -> Evidence:
 
 def with_messages(evidence: Evidence, messages: Sequence[Message]) -> Evidence:
     """Adds what the pytest worker has said."""
-    discounted = (message for message in messages if message.topic == Topic.LIBRARY_ALLOCATION)
+    discounted = [
+        SetAside(SetAsideKind.LIBRARY_ALLOCATION, message.text, (message.name,) if message.name else ())
+        for message in messages
+        if message.topic == Topic.LIBRARY_ALLOCATION
+    ]
     return replace(
         evidence,
-        set_aside=(*evidence.set_aside, *(SetAside(m.topic, m.text, (m.name,) if m.name else ()) for m in discounted)),
+        set_aside=(*evidence.set_aside, *discounted),
         unchecked=(*evidence.unchecked, *(m.text for m in messages if m.topic == Topic.UNCHECKED)),
         problems=(*evidence.problems, *(Problem(m.text, WITHOUT_LEAKS) for m in messages if m.topic == Topic.PROBLEM)),
     )

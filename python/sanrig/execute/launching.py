@@ -182,7 +182,7 @@ class Launcher:
 
 def _is_partial_rerun(job: Job) -> bool:
     is_whole = len(job.tests) == len(job.suite.whole or job.suite.tests) and not job.options.repeats_tests
-    return bool(job.reason) and not is_whole
+    return job.is_rerun and not is_whole
 
 
 def _selection(job: Job, folder: Path) -> list[str]:

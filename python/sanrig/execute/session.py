@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sanrig.checkers.log_folder import log_files
 from sanrig.core.events import Remark, TestsPlanned
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
 from sanrig.core.process.resources import WINE_ASAN_MIB, default_workers
 from sanrig.engine.attempt import Outcome
@@ -102,7 +103,7 @@ def report_late(executor: Executor, results: Results) -> None:
 
 def _set_listing_aside(folder: Path, suite: Suite, context: RunContext, results: Results) -> None:
     reason = f"{suite.name} wrote a report as it listed its cases, and none of them was selected."
-    successors = frozenset({results.set_aside(SetAside("not-selected", reason))})
+    successors = frozenset({results.set_aside(SetAside(SetAsideKind.NOT_SELECTED, reason))})
     receipts = context.trail.receipts
     receipts.update(
         {path: replace(receipts[path], successors=successors) for path in log_files(folder) if path in receipts}

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sanrig.core.events import Event
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Problem, SetAside, Status, TestResult
 
 Successor = str | SetAside | Problem  # a string is a finding's id
@@ -54,7 +55,7 @@ class Trail:
         self.is_leak: dict[str, bool] = {}  # of each finding that was published
         self.statuses: dict[str, Status] = {}
         self.has_failures = False
-        self.set_aside: set[tuple[str, str]] = set()  # kinds and reasons
+        self.set_aside: set[tuple[SetAsideKind, str]] = set()  # with their reasons
         self.excused_tests: set[str] = set()
         self.problems: set[Problem] = set()
 
@@ -65,7 +66,7 @@ class Trail:
             case TestResult():
                 self.statuses[event.id] = event.status
                 self.has_failures |= (event.own_status or event.status).is_failure
-            case SetAside() if event.kind != "runtime-warning":  # a warning stands for no report
+            case SetAside() if event.kind is not SetAsideKind.RUNTIME_WARNING:  # a warning stands for no report
                 self.set_aside.add((event.kind, event.reason))
                 self.excused_tests.update(event.tests)
             case Problem():
@@ -136,7 +137,8 @@ class Sweep:
     def _knows_of_a_failure(self) -> bool:
         trail = self._trail
         is_bad = any(status.is_bad for status in trail.statuses.values())
-        return is_bad or bool(trail.problems) or any(kind == "out-of-memory" for kind, _ in trail.set_aside)
+        ran_out_of_memory = any(kind is SetAsideKind.OUT_OF_MEMORY for kind, _ in trail.set_aside)
+        return is_bad or bool(trail.problems) or ran_out_of_memory
 
     def _published(self, start: Iterable[Successor]) -> list[Successor]:
         """Follow the successors, and return those that are in the report."""

@@ -7,22 +7,17 @@ from itertools import dropwhile, pairwise, takewhile
 from pathlib import PurePath
 
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Stack
 from sanrig.findings.fingerprint_v1 import last_name
 from sanrig.findings.helpers import Cause, Helpers, IsHelper, IsTest, site_past
-from sanrig.findings.reports import HISTORY_STACKS, REFERENCE_STACK, Report, native_stacks
+from sanrig.findings.reports import Report, native_stacks
 from sanrig.findings.roles import is_named_as_test_file, is_test_code, is_test_function
 from sanrig.findings.sources import Sources, is_runtime
 
 NEAR = 16  # bytes: the least gap between blocks. Further out, the report may name a neighbour.
 CODE_LIMIT = 100
-_LEAKS = ("leak", "growth")
-_RACES = ("data-race", "lock-order")
-_BAD_RELEASE = re.compile(r"double-free|bad-free|.*-mismatch")
-_FREED = re.compile(r"(?i)(block was )?free'?d")
-_ALLOCATED = re.compile(r"(?i)(previously |block was )?alloc(at|')e?d")
 _OFFSET = re.compile(r"[\[+]|-(?!>)")
-_DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
 
 
 @frozen
@@ -42,9 +37,9 @@ class Blamer:
         native = native_stacks(report.stacks)
         own = [stack for stack in native if _own(stack.frames)]
         if not own:
-            stacks = (stack for stack in report.stacks if not stack.title.startswith(HISTORY_STACKS))
+            stacks = (stack for stack in report.stacks if stack.kind is not StackKind.HISTORY)
             return Blame(next((frame for stack in stacks for frame in _own(stack.frames)), None))
-        if report.kind.startswith(_RACES):  # either side may be seen first, by whichever path
+        if report.kind.is_race:  # either side may be seen first, by whichever path
             sides = [_own(stack.frames)[0] for stack in native[:2] if stack in own] or _own(own[0].frames)[:1]
             return Blame(_own(own[0].frames)[0], tuple(sides), involved=tuple(sides))
         return self._blame_path(report, own[0], own[1:])
@@ -63,15 +58,15 @@ class Blamer:
         return " ".join("".join(line).split())[:CODE_LIMIT]
 
     def _blame_path(self, report: Report, first: Stack, others: Sequence[Stack]) -> Blame:
-        frames, freed = self._unbroken(first), self._unbroken(self._titled(_FREED, others))
+        frames, freed = self._unbroken(first), self._unbroken(self._stack_of(StackKind.FREED, others))
         is_test = _test_code(_own(frames))
         is_releaser = self._releaser(frames, freed)
         release = site_past(freed, is_test, is_releaser)
-        if first.title == REFERENCE_STACK:
+        if first.kind is StackKind.TAKEN_AT:
             site = self._helpers.referencing_site(frames, is_test)
-        elif report.kind in _LEAKS:
+        elif report.kind in (FindingKind.LEAK, FindingKind.GROWTH):
             site = self._helpers.owning_site(frames, is_test)
-        elif _BAD_RELEASE.fullmatch(report.kind):
+        elif report.kind.is_bad_release:
             site = site_past(frames, is_test, is_releaser)
         else:  # a second release is seen as a use, where the helper first reads the block
             names = {frame.function for frame in release.helpers}
@@ -87,9 +82,9 @@ class Blamer:
         anchors = (site.frame, *origins[:1])
         involved = (*anchors, *filter(None, [site.test]), *paths[0], *paths[1])
         cause = None
-        if report.kind == "leak" and first.title != REFERENCE_STACK:
+        if report.kind is FindingKind.LEAK and first.kind is not StackKind.TAKEN_AT:
             cause = self._helpers.owner(frames, is_test)
-        elif report.kind == "heap-buffer-overflow" and first.frames[0] == site.frame:
+        elif report.kind is FindingKind.HEAP_BUFFER_OVERFLOW and first.frames[0] == site.frame:
             cause = self._short_block(site.frame, others, is_test)
         return Blame(site.frame, anchors, tuple(sorted(calls)), involved, cause)
 
@@ -97,7 +92,9 @@ class Blamer:
         """If neither the block's size nor the offset of the access can vary, the callers make no difference."""
         if _OFFSET.search(self._code(access)):
             return None
-        allocator = self._helpers.fixed_size_allocator(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
+        allocator = self._helpers.fixed_size_allocator(
+            self._unbroken(self._stack_of(StackKind.ALLOCATED, others)), is_test
+        )
         return Cause(access, (access, allocator)) if allocator else None
 
     def _releaser(self, access: list[Frame], freed: list[Frame]) -> IsHelper:
@@ -121,19 +118,18 @@ class Blamer:
 
     def _origin(self, report: Report, others: Sequence[Stack], access: list[Frame], is_test: IsTest) -> Frame | None:
         """Where the misused memory comes from."""
-        if variable := next((stack for stack in others if "is located in stack" in stack.title), None):
+        if variable := next((stack for stack in others if stack.kind is StackKind.VARIABLE), None):
             return replace(_own(variable.frames)[0], line=0)
-        site = self._helpers.allocating_site(self._unbroken(self._titled(_ALLOCATED, others)), is_test)
+        site = self._helpers.allocating_site(self._unbroken(self._stack_of(StackKind.ALLOCATED, others)), is_test)
         users = {frame.function for frame in access}
         makers = (*site.helpers, *filter(None, [site.owner]))
         if maker := next((frame for frame in makers if frame.function in users), None):
             return maker
-        distance = _DISTANCE.search(report.summary)
-        return None if distance and int(distance[1]) >= NEAR else site.owner
+        return None if report.distance >= NEAR else site.owner
 
-    def _titled(self, title: re.Pattern[str], stacks: Sequence[Stack]) -> Stack | None:
-        """Nothing if the stack starts in a library, where the quick unwinder may skip the project's frame."""
-        for stack in (stack for stack in stacks if title.match(stack.title)):
+    def _stack_of(self, kind: StackKind, stacks: Sequence[Stack]) -> Stack | None:
+        """Find that stack, unless it starts in a library, where the fast unwinder may skip the project's frame."""
+        for stack in (stack for stack in stacks if stack.kind is kind):
             before = takewhile(lambda frame: not frame.in_project, stack.frames)
             return stack if all(is_runtime(frame) or self._is_built(frame) for frame in before) else None
         return None

@@ -6,10 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from sanrig.core.files import digest, signature
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Finding, Frame, Stack
 from sanrig.findings.blame import Blame
 from sanrig.findings.fingerprint_v1 import describe, v1_id, v1_stacks
-from sanrig.findings.reports import REFERENCE_STACK, Report, native_stacks
+from sanrig.findings.reports import Report, native_stacks
 from sanrig.findings.sources import Sources
 
 MOST_DIGESTS = 6
@@ -19,11 +20,9 @@ def fingerprint(report: Report, blame: Blame, sources: Sources) -> str:
     if not blame.anchors:
         return v1_id(report.kind, report.stacks, report.leak, sources)
     # One lost reference shows as a leak if the test made the object, and as a rising count if it lives on.
-    is_lost_reference = report.kind == "leak" and report.stacks[0].title == REFERENCE_STACK
-    return digest(
-        "reference-leak" if is_lost_reference else report.kind,
-        sorted({_describe(frame, sources) for frame in blame.anchors}),
-    )
+    is_lost_reference = report.kind is FindingKind.LEAK and report.stacks[0].kind is StackKind.TAKEN_AT
+    kind = FindingKind.REFERENCE_LEAK if is_lost_reference else report.kind
+    return digest(kind.value, sorted({_describe(frame, sources) for frame in blame.anchors}))
 
 
 def _describe(frame: Frame, sources: Sources) -> tuple[str, str, str, int]:

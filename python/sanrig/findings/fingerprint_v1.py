@@ -7,8 +7,9 @@ from itertools import groupby, islice
 from pathlib import PurePath
 
 from sanrig.core.files import digest
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.reports import REFERENCE_STACK, native_stacks
+from sanrig.findings.reports import native_stacks
 from sanrig.findings.sources import Sources
 
 _FRAME_LIMIT = 64
@@ -16,35 +17,35 @@ _ALLOCATOR = re.compile(r"(?i)(\w*_|x|my)?(m|c|re)alloc|\w*strn?dup|operator new
 _TEST_CODE = re.compile(r"(?i)test|^main$")
 
 
-def v1_id(kind: str, stacks: Sequence[Stack], leak: Leak | None, sources: Sources) -> str:
+def v1_id(kind: FindingKind, stacks: Sequence[Stack], leak: Leak | None, sources: Sources) -> str:
     stacks = v1_stacks(stacks)
     anchors = _anchors(kind, stacks)
     if anchors:
-        return digest(kind, sorted({describe(frame, sources) for frame in anchors}))
+        return digest(kind.value, sorted({describe(frame, sources) for frame in anchors}))
     if leak:
-        return digest(kind, leak.python_type or leak.bytes // max(leak.blocks, 1))
+        return digest(kind.value, leak.python_type or leak.bytes // max(leak.blocks, 1))
     frames = stacks[0].frames[:4] if stacks else ()
-    return digest(kind, [frame.function or (PurePath(frame.module).name, frame.offset) for frame in frames])
+    return digest(kind.value, [frame.function or (PurePath(frame.module).name, frame.offset) for frame in frames])
 
 
 def v1_stacks(stacks: Sequence[Stack]) -> list[Stack]:
     """What a report held when those ids were made."""
-    return [_cut(stack) for stack in native_stacks(stacks) if stack.title != REFERENCE_STACK]
+    return [_cut(stack) for stack in native_stacks(stacks) if stack.kind is not StackKind.TAKEN_AT]
 
 
 def _cut(stack: Stack) -> Stack:
     """Inlined calls share an address, and count as one frame."""
     calls = groupby(stack.frames, lambda frame: (frame.module, frame.offset))
-    return Stack(stack.title, tuple(frame for _, inlined in islice(calls, _FRAME_LIMIT) for frame in inlined))
+    return stack.with_frames(tuple(frame for _, inlined in islice(calls, _FRAME_LIMIT) for frame in inlined))
 
 
-def _anchors(kind: str, stacks: Sequence[Stack]) -> list[Frame]:
+def _anchors(kind: FindingKind, stacks: Sequence[Stack]) -> list[Frame]:
     own = [[f for f in stack.frames if f.in_project] for stack in stacks]
-    if kind.startswith(("data-race", "lock-order")):  # either side may be seen first
+    if kind.is_race:  # either side may be seen first
         return [frames[0] for frames in own[:2] if frames] or [frames[0] for frames in own if frames][:1]
     frames = next(filter(None, own), [])
     # Every leak in a project may pass through its own xmalloc. The callers tell them apart.
-    is_wrapper = kind == "leak" and len(frames) > 1 and _ALLOCATOR.fullmatch(last_name(frames[0]))
+    is_wrapper = kind is FindingKind.LEAK and len(frames) > 1 and _ALLOCATOR.fullmatch(last_name(frames[0]))
     if is_wrapper and not _TEST_CODE.search(frames[1].function):
         return [frames[0], replace(frames[1], line=0)]  # the parts of one lost object are one leak
     return frames[:1]

@@ -6,29 +6,29 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside, Stack
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
-from sanrig.findings.reports import ENTRY_STACKS, PYTHON_STACK, UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
 from sanrig.findings.sources import Sources, is_runtime
 from sanrig.findings.suppressions import Rule
 from sanrig.findings.symbols.symbolizer import Symbolizer, find_symbolizer
 
 FRAME_LIMIT = 256  # as many as the sanitizers print
 KEPT_FRAMES = 64  # of each stack, or as many as lead to the outermost of the project's
-ONE_TIME_ALLOCATION = "one-time-allocation"
 _STANDARD_LIBRARY = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-]")
 _ONE_TIME = "A block that a library allocated was lost only once, which is how one-time set-up looks."
 _OUTSIDE = "A {} report has no frame of the code that was built, so it belongs to another program or library."
 _ADVICE = {
-    "odr-violation": "One static library may be linked into two shared ones. Link it once, or set "
+    FindingKind.ODR_VIOLATION: "One static library may be linked into two shared ones. Link it once, or set "
     "ASAN_OPTIONS=detect_odr_violation=1 to report only globals whose sizes differ.",
-    "container-overflow": "This is false if code built without ASan changed the container. Build that code with "
-    "sanrig too, or set ASAN_OPTIONS=detect_container_overflow=0.",
-    "library-assertion": "The C++ library checks its preconditions in sanitizer builds. To turn that off, add "
-    "-U_GLIBCXX_ASSERTIONS to the profile's compile-flags.",
-    "stack-overflow": "Frames are larger under ASan. If this recursion has an end, raise 'ulimit -s'.",
+    FindingKind.CONTAINER_OVERFLOW: "This is false if code built without ASan changed the container. "
+    "Build that code with sanrig too, or set ASAN_OPTIONS=detect_container_overflow=0.",
+    FindingKind.LIBRARY_ASSERTION: "The C++ library checks its preconditions in sanitizer builds. "
+    "To turn that off, add -U_GLIBCXX_ASSERTIONS to the profile's compile-flags.",
+    FindingKind.STACK_OVERFLOW: "Frames are larger under ASan. If this recursion has an end, raise 'ulimit -s'.",
 }
 
 
@@ -60,13 +60,13 @@ class FindingBuilder:
             tests = (report.test,) if report.test else ()
             if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
                 unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
-                set_aside.append(SetAside("suppressed", unchecked[-1], tests))
+                set_aside.append(SetAside(SetAsideKind.SUPPRESSED, unchecked[-1], tests))
             elif report.evidence is Evidence.SUSPECT:
                 suspected += [report] if self._was_allocated_by_project(report) else []
             elif report.evidence is Evidence.SEEN_ONCE and not self._was_allocated_by_project(report):
-                set_aside.append(SetAside(ONE_TIME_ALLOCATION, _ONE_TIME, tests))
+                set_aside.append(SetAside(SetAsideKind.ONE_TIME_ALLOCATION, _ONE_TIME, tests))
             elif report.evidence is Evidence.UNSCREENED and not self._involves_build(report):
-                set_aside.append(SetAside("outside-project", _OUTSIDE.format(report.kind), tests))
+                set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _OUTSIDE.format(report.kind), tests))
             else:
                 counted.append(report)
         if not find_symbolizer():
@@ -100,7 +100,7 @@ class FindingBuilder:
         """Another run could show more: a module was unloaded, or the fast unwinder may have skipped frames."""
         frames = [frame for stack in finding.stacks for frame in stack.frames]
         before = frames[: next((i for i, frame in enumerate(frames) if frame.in_project), len(frames))]
-        if finding.leak and any(stack.title == PYTHON_STACK for stack in finding.stacks):
+        if finding.leak and any(stack.kind is StackKind.PYTHON for stack in finding.stacks):
             return False  # the check inside Python takes whole stacks
         if finding.leak:
             strangers = [f for f in before if not is_runtime(f) and not self.sources.is_built(f.module)]
@@ -110,9 +110,9 @@ class FindingBuilder:
     def _resolve(self, report: Report, symbols: dict[Frame, tuple[Frame, ...]]) -> Report:
         def resolve(stack: Stack) -> Stack:
             frames = [self._place(inlined) for frame in stack.frames[:FRAME_LIMIT] for inlined in symbols[frame]]
-            if stack.title in ENTRY_STACKS:  # a call that is inlined there has nothing to do with it
+            if stack.kind.is_function_entry:  # a call that is inlined there has nothing to do with it
                 frames = frames[-1:]
-            return Stack(stack.title, _from_interceptor(frames) if report.leak else tuple(frames))
+            return stack.with_frames(_from_interceptor(frames) if report.leak else tuple(frames))
 
         return replace(report, stacks=tuple(map(resolve, report.stacks)))
 
@@ -138,7 +138,7 @@ class FindingBuilder:
             name = fingerprint(report, replace(blame, anchors=cause.anchors), self.sources)
         location = Location(self.sources.source_of(frame.file), frame.line, frame.function) if frame else None
         # UBSan's own note of the place is only needed when it printed no stack.
-        stacks = tuple(s for s in report.stacks if s.title != "reported at") or report.stacks
+        stacks = tuple(s for s in report.stacks if s.kind is not StackKind.REPORTED) or report.stacks
         return Finding(
             id=name,
             kind=report.kind,
@@ -165,7 +165,7 @@ def _from_interceptor(frames: list[Frame]) -> tuple[Frame, ...]:
 
 def _shortened(stack: Stack) -> Stack:
     own = [number for number, frame in enumerate(stack.frames, 1) if frame.in_project]
-    return Stack(stack.title, stack.frames[: max([KEPT_FRAMES, *own])])
+    return stack.with_frames(stack.frames[: max([KEPT_FRAMES, *own])])
 
 
 def _is_standard(frame: Frame) -> bool:
@@ -199,7 +199,13 @@ def added_up(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     for finding in findings:
         earlier = merged.get((finding.id, finding.tests))
         merged[finding.id, finding.tests] = _add(earlier, finding) if earlier else finding
-    return tuple(replace(f, summary=_describe_leak(f.kind, f.leak)) if f.leak else f for f in merged.values())
+    return tuple(map(_with_leak_summary, merged.values()))
+
+
+def _with_leak_summary(finding: Finding) -> Finding:
+    if not finding.leak:
+        return finding
+    return replace(finding, summary=f"{describe_leak(finding.kind, finding.leak)} in each run")
 
 
 def _add(finding: Finding, other: Finding) -> Finding:
@@ -216,7 +222,8 @@ def _add(finding: Finding, other: Finding) -> Finding:
     )
 
 
-def _describe_leak(kind: str, leak: Leak) -> str:
+def describe_leak(kind: FindingKind, leak: Leak) -> str:
     amount = f"{leak.bytes:,} byte{'s' * (leak.bytes != 1)} in {leak.blocks:,} block{'s' * (leak.blocks != 1)}"
     what = f" (Python type {leak.python_type})" if leak.python_type else ""
-    return f"{amount}{what} {'more kept' if kind == 'growth' else 'lost'} in each run"
+    fate = "more kept" if kind is FindingKind.GROWTH else "lost"
+    return f"{amount}{what} {fate}"

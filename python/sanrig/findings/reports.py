@@ -1,18 +1,16 @@
 """What one process logged, before symbols and source lines are known."""
 
+import re
 from collections.abc import Iterable
 from enum import Enum
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Invocation, Leak, Stack
 
 UNKNOWN_MODULE = "<unknown module>"
-# The titles of stacks that are treated apart.
-PYTHON_STACK = "called from Python"
-REFERENCE_STACK = "taken at"  # of a reference that was never given back
-ENTRY_STACKS = ("returned by", "taken by", "released by", "deallocator")  # their one address starts a function
-HISTORY_STACKS = "history: "  # the start of titles that are only for the reader
+_DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
 
 
 class Evidence(Enum):
@@ -28,7 +26,7 @@ class Evidence(Enum):
 
 @frozen
 class Report:
-    kind: str
+    kind: FindingKind
     summary: str
     stacks: tuple[Stack, ...] = ()
     leak: Leak | None = None
@@ -37,8 +35,15 @@ class Report:
     invocation: Invocation | None = None
     note: str = ""
     log: Path | None = None  # None if it was printed
+    distance: int = 0  # bytes between a bad access and the block that the checker names
+
+
+def distance_in(description: str) -> int:
+    """Read `Report.distance` from a checker's description of an address. They all word it alike."""
+    match = _DISTANCE.search(description)
+    return int(match[1]) if match else 0
 
 
 def native_stacks(stacks: Iterable[Stack]) -> list[Stack]:
-    """Those that may identify a finding."""
-    return [stack for stack in stacks if stack.title != PYTHON_STACK and not stack.title.startswith(HISTORY_STACKS)]
+    """Return the stacks that may identify a finding."""
+    return [stack for stack in stacks if stack.kind not in (StackKind.PYTHON, StackKind.HISTORY)]

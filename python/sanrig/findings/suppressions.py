@@ -7,6 +7,7 @@ from pathlib import Path
 from sanrig.core.errors import UsageError, suggest
 from sanrig.core.files import read_user_text
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Stack
 
 # The runtimes must apply these themselves, or their exit code would still fail the test.
@@ -56,7 +57,7 @@ class Rule:
     pattern: str
     source: str
 
-    def matches(self, kind: str, stacks: Sequence[Stack]) -> bool:
+    def matches(self, kind: FindingKind, stacks: Sequence[Stack]) -> bool:
         if not re.fullmatch(_COVERS.get(self.type, self.type), kind):
             return False
         # As in the runtimes: a substring, in which * is any text, and ^ and $ are its ends.

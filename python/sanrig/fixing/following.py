@@ -5,7 +5,6 @@ from collections.abc import Set
 
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Finding, Location
-from sanrig.findings.kinds import is_fatal
 
 _FILES = re.compile(r"(?m)^(?:--- a/|rename from )(.*?)\t?\n(?:\+\+\+ b/|rename to )(.*?)\t?$")
 _HUNK = re.compile(r"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
@@ -47,7 +46,7 @@ def is_same_bug(old: Finding, wanted: Finding, diff: str, other_ids: Set[str] = 
     """`other_ids` are of the bugs that the same tests show beside the wanted one."""
     if old.id == wanted.id:
         return True
-    is_alike = old.kind == wanted.kind or (is_fatal(old.kind) and is_fatal(wanted.kind))
+    is_alike = old.kind == wanted.kind or (old.kind.is_fatal and wanted.kind.is_fatal)
     if old.id in other_ids or not is_alike or not old.location or not wanted.location:
         return False
     origin = origin_of(wanted.location, diff)

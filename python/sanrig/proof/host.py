@@ -18,6 +18,7 @@ from sanrig.checkers.options import VARIABLES
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
 from sanrig.core.process import Command, Stop, spawn, supervise
 from sanrig.environment import Launch, RunEnv
@@ -34,7 +35,7 @@ _NO_RANDOM_ADDRESSES = 0x0040000  # personality(2)
 class Check:
     sanitizer: str  # the probe's name, or "compile"
     problem: Problem | None
-    kind: str = ""  # of the deliberate bug
+    kind: FindingKind = FindingKind.UNSTATED  # of the deliberate bug
 
 
 def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> list[Check]:
@@ -74,7 +75,7 @@ def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterat
 def _probes(env: RunEnv) -> list[tuple[Checker, Probe]]:
     checks_leaks = env.checks_leaks and env.toolchain.system == "linux"
     every = ((checker, probe) for checker in checkers_of(env.profile) for probe in checker.probes)
-    return [(checker, probe) for checker, probe in every if probe.kind != "leak" or checks_leaks]
+    return [(checker, probe) for checker, probe in every if probe.kind is not FindingKind.LEAK or checks_leaks]
 
 
 def _prepare(env: RunEnv, program: Path, prebuilt: Path | None) -> Problem | None:

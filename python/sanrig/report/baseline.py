@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.core.events import Share, Unchecked
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Status, TestResult
 from sanrig.findings.fingerprint import is_unchanged
-from sanrig.findings.kinds import is_fatal
 from sanrig.report.baseline_file import read_baseline, render
 from sanrig.report.known import Known, test_digest
 from sanrig.report.migration import Entries, blind_spots
@@ -141,7 +141,7 @@ def _ran_to_its_end(test: TestResult, summary: Summary) -> bool:
 def _fatal(test: TestResult, summary: Summary) -> Finding | None:
     """A refused allocation only ends a copy of the process."""
     findings = summary.findings_of(test)
-    return next((finding for finding in findings if is_fatal(finding.kind) and not finding.allocation), None)
+    return next((finding for finding in findings if finding.kind.is_fatal and not finding.allocation), None)
 
 
 def _has_changed(entry: KnownFinding, directory: Path) -> bool:
@@ -182,6 +182,6 @@ def _ruled_out(summary: Summary, absent: Sequence[KnownFinding]) -> Iterator[Kno
 def _was_looked_for(entry: KnownFinding, share: Share) -> bool:
     if entry.allocation and not share.fails_allocations:
         return False
-    if entry.kind == "growth":
+    if entry.kind is FindingKind.GROWTH:
         return share.checks_growth
-    return share.checks_leaks or not (entry.kind == "leak" or entry.kind.startswith("reference-"))
+    return share.checks_leaks or not entry.kind.is_from_leak_check

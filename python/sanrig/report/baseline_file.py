@@ -10,6 +10,7 @@ from typing import Any
 
 from sanrig.core import files
 from sanrig.core.errors import UsageError, suggest
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Baseline, KnownFinding, Loss
 from sanrig.report.migration import READABLE_VERSIONS
 
@@ -74,7 +75,8 @@ def _entry(value: Any, where: str) -> KnownFinding:
         if key not in _KEYS:
             raise UsageError(f"{where}: there is no key '{key}'.", suggest(key, _KEYS))
         values[key] = _value(key, given, where)
-    return KnownFinding(**values | {"id": values["id"].strip().lower()})
+    values.update(id=values["id"].strip().lower(), kind=FindingKind(values.get("kind", "")))
+    return KnownFinding(**values)
 
 
 def _value(key: str, given: Any, where: str) -> object:

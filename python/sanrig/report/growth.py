@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sanrig.core.errors import ExitCode
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Finding
 from sanrig.report.summary import Summary
 from sanrig.report.text import place_text, printable
@@ -18,12 +19,13 @@ def ranking(summary: Summary) -> Iterator[str]:
     elif sized:
         yield "\nBytes more after each run:"
     for size, finding in sorted(sized, key=lambda pair: -pair[0])[:MOST_PLACES]:
-        yield printable(f"{size:>13,}  {'held' if finding.kind == 'growth' else 'lost'}  {_place(finding)}")
+        fate = "held" if finding.kind is FindingKind.GROWTH else "lost"
+        yield printable(f"{size:>13,}  {fate}  {_place(finding)}")
 
 
 def _place(finding: Finding) -> str:
     location = finding.location
     if not location:
         return finding.id
-    holder = finding.note if finding.kind == "growth" else ""
+    holder = finding.note if finding.kind is FindingKind.GROWTH else ""
     return "  ".join(filter(None, [place_text(location), location.function, holder]))

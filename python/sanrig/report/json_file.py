@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from sanrig.core.events import STATEMENT_TYPES
-from sanrig.core.model import Span, TestResult
+from sanrig.core.model import Finding, Span, TestResult
 from sanrig.report import coverage
 from sanrig.report.summary import Summary
 
@@ -26,7 +26,7 @@ def render(summary: Summary) -> str:
     lists: dict[str, Iterable[object]] = {
         "problems": map(asdict, summary.problems),
         "unchecked": [*summary.unchecked, *(problem.message for problem in summary.problems)],
-        "findings": map(asdict, summary.findings),
+        "findings": map(_finding, summary.findings),
         "set_aside": map(asdict, summary.set_aside),
         "fixed": map(asdict, summary.fixed),
         "not_seen": map(asdict, summary.not_seen),
@@ -44,6 +44,13 @@ def render(summary: Summary) -> str:
         f'"{key}": [{",".join(chr(10) + "  " + json.dumps(item) for item in items)}]' for key, items in lists.items()
     ]
     return "{" + ",\n ".join(parts) + "}\n"
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    values = asdict(finding)
+    for stack in values["stacks"]:
+        del stack["kind"]
+    return values
 
 
 def _test(test: TestResult) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from sanrig.checkers.log_folder import log_files, read_logs
 from sanrig.checkers.logs.processes import read_processes
 from sanrig.checkers.logs.runtime_errors import problems
 from sanrig.core.events import Unchecked
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Problem, SetAside
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.proof.instrumentation import some
@@ -43,7 +44,9 @@ def _report(
     set_aside = [*logs.set_aside, *analysis.set_aside]
     for finding in analysis.findings:
         if finding.leak and generated:
-            set_aside.append(SetAside("generator-leak", f"{name} leaks as it generates {generated} for the build."))
+            set_aside.append(
+                SetAside(SetAsideKind.GENERATOR_LEAK, f"{name} leaks as it generates {generated} for the build.")
+            )
             continue
         note = f"It happened as the build ran {name}. {finding.note}".strip()
         command = reproduce_command(request, profile, ())

@@ -9,6 +9,7 @@ from dataclasses import replace
 from sanrig.checkers.log_folder import Logs
 from sanrig.checkers.logs.sanitizer_reports import parse
 from sanrig.core.files import digest
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Frame, SetAside, Stack
 from sanrig.engine.accounting import Accounts, failures_of, symptoms_of
 from sanrig.engine.attempt import Attempt
@@ -16,6 +17,7 @@ from sanrig.engine.results import Results
 from sanrig.execute.context import RunContext
 from sanrig.execute.evidence import evidence_in
 from sanrig.execute.session import publish
+from sanrig.findings.from_reports import describe_leak
 from sanrig.findings.reports import Report
 from sanrig.frameworks.suite import Test
 from sanrig.pytests.framework import Pytest
@@ -58,7 +60,7 @@ class Tally:
             reason = "It failed when it was run again for --fail-allocations."
             if not attempt.findings and not attempt.lacked_runtime and (failures := failures_of(attempt)):
                 tests = tuple(sorted(test.id for test in failures if isinstance(test, Test)))
-                self._accounts.excuse(attempt, failures, SetAside("failed-when-repeated", reason, tests))
+                self._accounts.excuse(attempt, failures, SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason, tests))
 
     def add(self, tried: Tried) -> None:
         with self._lock:
@@ -82,7 +84,9 @@ class Tally:
         for (outcome, what), trials in self._set_aside.items():
             refusals = f"{len(trials):,} refused allocation{'s' * (len(trials) != 1)}"
             reason = f"After {refusals}, {_REASONS[outcome]}{what and ': '}{what}. One is {trials[0].site.name}."
-            entry = SetAside(outcome.value, reason, tuple(sorted({tried.site.test.id for tried in trials})))
+            entry = SetAside(
+                SetAsideKind(outcome.value), reason, tuple(sorted({tried.site.test.id for tried in trials}))
+            )
             self._results.set_aside(entry)
             for attempt in filter(None, (tried.attempt for tried in trials)):
                 self._accounts.excuse(attempt, symptoms_of(attempt), entry)
@@ -130,12 +134,13 @@ class Tally:
         frames = self._finder.resolve(frames_at(trial.places, tried.modules))
         size = f" of {trial.size:,} bytes" if trial.size > 1 else ""
         place = tried.site.place
+        what = describe_leak(finding.kind, finding.leak) if finding.leak else finding.summary
         return replace(
             finding,
             id=digest(finding.id, "refusal", function),
             v1_ids=(),
             sites=tuple(digest(site, "refusal", function) for site in finding.sites),
-            summary=f"{finding.summary.removesuffix(' in each run')}, when {trial.function}{size} fails at {place}",
+            summary=f"{what}, when {trial.function}{size} fails at {place}",
             stacks=(*finding.stacks, Stack(REFUSED_STACK, tuple(frames))),
             allocation=tried.site.name,
         )

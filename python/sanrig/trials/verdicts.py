@@ -12,6 +12,7 @@ from enum import Enum
 
 from sanrig.checkers.logs.sanitizer_reports import parse
 from sanrig.core.frozen import frozen
+from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Frame, Stack
 from sanrig.findings.reports import Evidence, Report
 from sanrig.findings.sources import Sources
@@ -29,10 +30,10 @@ class Outcome(Enum):
 
     FINDING = "finding"
     HANDLED = "handled"
-    TEST_FAILED = "refusal-failed-test"
-    TEST_TRIPPED = "refusal-tripped-test"
-    GAVE_UP = "refusal-abort"
-    OUTSIDE = "refusal-outside-project"
+    TEST_FAILED = SetAsideKind.REFUSAL_FAILED_TEST
+    TEST_TRIPPED = SetAsideKind.REFUSAL_TRIPPED_TEST
+    GAVE_UP = SetAsideKind.REFUSAL_ABORT
+    OUTSIDE = SetAsideKind.REFUSAL_OUTSIDE_PROJECT
     UNFINISHED = "unfinished"
 
 
@@ -71,7 +72,7 @@ class Judge:
         return Outcome.TEST_FAILED if self.refusal.is_inlined else Outcome.GAVE_UP
 
     def _error(self, report: Report, has_returned: bool) -> Verdict:
-        if report.kind == "ABRT":
+        if report.kind is FindingKind.ABRT:
             return Verdict(Outcome.TEST_FAILED if has_returned else Outcome.GAVE_UP)
         frames = report.stacks[0].frames if report.stacks else ()
         call, freed = self.finder.call(frames), self._freed_in_refused_call(report)
@@ -86,12 +87,12 @@ class Judge:
         is_in_call = may_be_in_call and (self.refusal.is_same(call) or not call.test)
         was_told_nothing = self.trial.call_end is CallEnd.RETURNED_BLOCK and not self.refusal.is_inlined
         # Python code cannot hand an extension a bad pointer.
-        if is_in_call or was_told_nothing or self.is_pytest or (freed and report.kind == "double-free"):
+        if is_in_call or was_told_nothing or self.is_pytest or (freed and report.kind is FindingKind.DOUBLE_FREE):
             return self._finding(report, freed or call)
         return self._aside(Outcome.TEST_TRIPPED, report)
 
     def _freed_in_refused_call(self, report: Report) -> Call | None:
-        calls = (self.finder.call(stack.frames) for stack in report.stacks if stack.title.startswith("freed by"))
+        calls = (self.finder.call(stack.frames) for stack in report.stacks if stack.kind is StackKind.FREED)
         return next((call for call in calls if call and self.refusal.is_same(call)), None)
 
     def _leaks(self) -> list[Verdict]:
@@ -133,7 +134,7 @@ class Judge:
             addresses = (int(number, 16) for number in _LEAKED_BLOCK.findall(section))
             places = next(filter(None, map(self.trial.blocks.get, addresses)), None)
             if places:
-                stack = Stack("allocated at", frames_at(places, self.modules))
+                stack = Stack.of(StackKind.ALLOCATED, frames_at(places, self.modules))
                 found += [replace(report, stacks=(stack,)) for report in parse(section)]
         return found
 
@@ -148,12 +149,12 @@ class Judge:
 
 def _up_to(stack: Stack, last: Frame) -> Stack:
     """Without the callers of the function that lost a block, which the bug has nothing to do with."""
-    return Stack(stack.title, stack.frames[: [address(frame) for frame in stack.frames].index(address(last)) + 1])
+    return stack.with_frames(stack.frames[: [address(frame) for frame in stack.frames].index(address(last)) + 1])
 
 
 def _reports(text: str) -> list[Report]:
     return [
-        replace(report, stacks=tuple(Stack(stack.title, without_own_frames(stack.frames)) for stack in report.stacks))
+        replace(report, stacks=tuple(stack.with_frames(without_own_frames(stack.frames)) for stack in report.stacks))
         for report in parse(text)
     ]
 

@@ -10,6 +10,7 @@ from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Checker, Probe, S
 from sanrig.checkers.cuda.log import failures_in, parse_memcheck, set_aside_in, used_cuda, warnings_in
 from sanrig.checkers.logs.log_files import MEMCHECK_LOG, Logs, read_capped
 from sanrig.core.errors import CannotVouch
+from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
 from sanrig.core.process import Command, capture
 from sanrig.toolchain.table import Row, Stage
@@ -90,7 +91,7 @@ COMPUTE_SANITIZER = Checker(
     title=TOOL,
     platforms={"linux": GNU, "windows": MSVC_LIKE},
     elsewhere="CUDA needs Linux, or Windows with MSVC.",
-    probes=(Probe("device", "invalid-global-write", _build_probe, _diagnose),),
+    probes=(Probe("device", FindingKind.INVALID_GLOBAL_WRITE, _build_probe, _diagnose),),
     log=MEMCHECK_LOG,
     read_log=_read_log,
     flags=(Row("linux", Stage.LINK, "-rdynamic", "compute-sanitizer names host functions by their exported symbols"),),

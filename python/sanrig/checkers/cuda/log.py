@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Frame, Leak, Problem, SetAside, Stack
-from sanrig.findings.reports import Report
+from sanrig.findings.reports import Report, distance_in
 
 # A heading, then indented lines. A host frame's module may follow on a line of its own.
 _MESSAGE = re.compile(r"(?m)^={9} {1,2}(\S.*)((?:\n={9} {3,}\S.*)*)")
@@ -15,9 +16,13 @@ _WARNING = re.compile(r"(Malloc/Free |Internal Sanitizer )?Warning")
 _FAILED_CALL = re.compile(r"Program hit (\w+) .* call to (\w+)")
 # By the error and the call. Any other failure may be one that the program expects and handles.
 _BAD_CALLS = {
-    "bad-free": re.compile(r"(cudaErrorInvalid(Value|DevicePointer)|CUDA_ERROR_INVALID_VALUE) cu(da|Mem)Free.*"),
-    "invalid-copy": re.compile(r"(cudaErrorInvalidValue|CUDA_ERROR_INVALID_VALUE) cu(da)?Mem(cpy|set).*"),
-    "device-fault": re.compile(r"(?i)cuda_?error_?(illegal|misaligned|launch_?fail|hardware|invalid_?pc|assert).*"),
+    FindingKind.BAD_FREE: re.compile(
+        r"(cudaErrorInvalid(Value|DevicePointer)|CUDA_ERROR_INVALID_VALUE) cu(da|Mem)Free.*"
+    ),
+    FindingKind.INVALID_COPY: re.compile(r"(cudaErrorInvalidValue|CUDA_ERROR_INVALID_VALUE) cu(da)?Mem(cpy|set).*"),
+    FindingKind.DEVICE_FAULT: re.compile(
+        r"(?i)cuda_?error_?(illegal|misaligned|launch_?fail|hardware|invalid_?pc|assert).*"
+    ),
 }
 _AFTER_AN_ERROR = "Device memory was left allocated after an error on the device, which makes every cudaFree fail."
 _LEAK = re.compile(r"Leaked ([\d,]{1,26}) bytes")
@@ -36,7 +41,7 @@ def parse_memcheck(log: str) -> list[Report]:
     reports = _all_reports(log)
     if fatal := [report for report in reports if _ends_context(report)]:
         # Each later call fails with the same error. That says something only if the tool did not see the cause.
-        causes = [report for report in fatal if report.kind != "device-fault"] or fatal[:1]
+        causes = [report for report in fatal if report.kind is not FindingKind.DEVICE_FAULT] or fatal[:1]
         return [report for report in reports if report in causes or not (report.leak or _ends_context(report))]
     return reports
 
@@ -46,8 +51,8 @@ def set_aside_in(log: str) -> list[SetAside]:
     reasons = dict.fromkeys(f"{call[2]} returned {call[1]}, which the program may expect." for call in calls if call)
     reports = _all_reports(log)
     has_stranded = any(map(_ends_context, reports)) and any(report.leak for report in reports)
-    stranded = [SetAside("after-device-error", _AFTER_AN_ERROR)] if has_stranded else []
-    return [*(SetAside("cuda-api-error", reason) for reason in reasons), *stranded]
+    stranded = [SetAside(SetAsideKind.AFTER_DEVICE_ERROR, _AFTER_AN_ERROR)] if has_stranded else []
+    return [*(SetAside(SetAsideKind.CUDA_API_ERROR, reason) for reason in reasons), *stranded]
 
 
 def failures_in(log: str) -> list[Problem]:
@@ -90,14 +95,14 @@ def _may_be_bug(heading: str) -> bool:
     return not (_FAILURE.match(heading) or _WARNING.match(heading))
 
 
-def _bad_call(heading: str) -> str:
+def _bad_call(heading: str) -> FindingKind | None:
     """The kind of bug, if this is a failed call that shows one."""
     call = _FAILED_CALL.match(heading)
-    return next((kind for kind, rule in _BAD_CALLS.items() if call and rule.fullmatch(f"{call[1]} {call[2]}")), "")
+    return next((kind for kind, rule in _BAD_CALLS.items() if call and rule.fullmatch(f"{call[1]} {call[2]}")), None)
 
 
 def _ends_context(report: Report) -> bool:
-    return not report.leak and report.kind not in ("bad-free", "invalid-copy")
+    return not report.leak and report.kind not in (FindingKind.BAD_FREE, FindingKind.INVALID_COPY)
 
 
 def _report(heading: str, lines: list[str]) -> Report:
@@ -105,13 +110,13 @@ def _report(heading: str, lines: list[str]) -> Report:
     host = tuple(_host_frame(match) for match in map(_HOST_FRAME.fullmatch, lines) if match)
     if kind := _bad_call(heading):
         return Report(kind, heading.removeprefix("Program hit "), (Stack("called at", host),))
-    leak = _LEAK.match(heading)
-    titles = ("allocated at", "allocated at") if leak else ("on the device", "launched at")
-    stacks = tuple(Stack(title, frames) for title, frames in zip(titles, (device, host), strict=True) if frames)
-    if leak:
-        return Report("leak", "", stacks, Leak(int(leak[1].replace(",", "") or 0), 1))
+    if leak := _LEAK.match(heading):
+        stacks = tuple(Stack.of(StackKind.ALLOCATED, frames) for frames in (device, host) if frames)
+        return Report(FindingKind.LEAK, "", stacks, Leak(int(leak[1].replace(",", "") or 0), 1))
     details = (line for line in lines if line.startswith(("by thread", "Address", "Access", "and is")))
-    return Report(_kind(heading), ", ".join([heading, *details]), stacks)
+    summary = ", ".join([heading, *details])
+    stacks = tuple(stack for stack in (Stack("on the device", device), Stack("launched at", host)) if stack.frames)
+    return Report(FindingKind(_kind(heading)), summary, stacks, distance=distance_in(summary))
 
 
 def _kind(heading: str) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from sanrig.core.kinds import StackKind
 from sanrig.core.model import Frame, Stack
-from sanrig.findings.reports import PYTHON_STACK, Report
+from sanrig.findings.reports import Report
 
 CRASH_LOG = "crash"
 PYTHON_STACK_LOG = "python-stack"
@@ -26,7 +27,7 @@ def with_python_stack(reports: Sequence[Report], log: Path) -> tuple[Report, ...
         return tuple(reports)
     last = reports[-1]
     if frames := parse_python_stack(_companion(log, PYTHON_STACK_LOG)):
-        last = replace(last, stacks=(*last.stacks, Stack(PYTHON_STACK, frames)))
+        last = replace(last, stacks=(*last.stacks, Stack.of(StackKind.PYTHON, frames)))
     if message := _companion(log, PYTHON_FATAL_LOG).strip():
         last = replace(last, summary=message)
     return (*reports[:-1], last)

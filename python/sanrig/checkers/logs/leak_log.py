@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from sanrig.core.errors import CannotVouch
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.reports import HISTORY_STACKS, PYTHON_STACK, UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
 
 LEAK_LOG_HEADER = "leak-log 1"
 _NEVER_CHECKED = "Leaks in a Python process that was killed, or had not ended, before its check."
@@ -29,7 +30,12 @@ def parse_leak_log(text: str, name: str) -> list[Report]:
     if not sizes and lines[-1] != "end":
         raise CannotVouch(f"{name} breaks off before its 'end' line.", "Check that the process finishes writing it.")
     return [
-        Report("leak", "", (Stack("allocated at", tuple(_frame(a, modules) for a in stack)),), Leak(sum(s), len(s)))
+        Report(
+            FindingKind.LEAK,
+            "",
+            (Stack.of(StackKind.ALLOCATED, tuple(_frame(a, modules) for a in stack)),),
+            Leak(sum(s), len(s)),
+        )
         for stack, s in sizes.items()
     ]
 
@@ -63,17 +69,20 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
                 yield record
 
 
+def _stack(name: str, addresses: list[tuple[str, int]], title: str) -> Stack:
+    kind = StackKind[name]
+    frames = tuple(Frame(module or UNKNOWN_MODULE, offset) for module, offset in addresses)
+    return Stack(title or kind.value, frames, kind)
+
+
 def _report(record: dict[str, Any]) -> Report:
-    stacks = [
-        Stack(title, tuple(Frame(module or UNKNOWN_MODULE, offset) for module, offset in frames))
-        for title, frames in record["stacks"]
-    ]
+    stacks = [_stack(*fields) for fields in record["stacks"]]
     python = tuple(Frame(function=name, file=file, line=number) for file, number, name in record["python"])
     if python:
-        stacks.insert(sum(not stack.title.startswith(HISTORY_STACKS) for stack in stacks), Stack(PYTHON_STACK, python))
+        stacks.insert(sum(stack.kind is not StackKind.HISTORY for stack in stacks), Stack.of(StackKind.PYTHON, python))
     amount = record.get("leak")
     return Report(
-        kind=record["kind"],
+        kind=FindingKind(record["kind"]),
         summary=record.get("summary", ""),
         stacks=tuple(stacks),
         leak=Leak(amount["bytes"], amount["blocks"], amount["type"]) if amount else None,

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Problem, SetAside
 
 _ALARM = re.compile(r"(?m)^.*(ERROR: |FATAL: |SUMMARY: |DEADLYSIGNAL|Tracer caught signal|nested bug).*$")
@@ -15,9 +16,9 @@ def discounted(text: str) -> Iterator[SetAside]:
     """The leaks that LSan suppressed by itself, and the runtime's warnings."""
     for table in _SUPPRESSION_TABLE.findall(text):
         for row in table.splitlines():
-            yield SetAside("suppressed", f"Leaks that match leak:{row.split(None, 2)[-1]} were suppressed.")
+            yield SetAside(SetAsideKind.SUPPRESSED, f"Leaks that match leak:{row.split(None, 2)[-1]} were suppressed.")
     for warning in dict.fromkeys(re.sub(r"0x[0-9a-f]+|\b\d+\b", "N", line) for line in _WARNING.findall(text)):
-        yield SetAside("runtime-warning", f"The sanitizer printed this, which is no report: {warning[:300]}")
+        yield SetAside(SetAsideKind.RUNTIME_WARNING, f"The sanitizer printed this, which is no report: {warning[:300]}")
 
 
 def unexplained(text: str, path: Path) -> list[Problem]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.kinds import LIBRARY_ASSERTION, UNINITIALIZED
-from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report, distance_in
 
 LINE_LIMIT = 4096
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-MSAN_HEADER = f"WARNING: MemorySanitizer: {UNINITIALIZED}"
+MSAN_HEADER = f"WARNING: MemorySanitizer: {FindingKind.UNINITIALIZED}"
 _ERROR = re.compile(
     rf"==\d+==\s*(?:ERROR|(?={MSAN_HEADER})WARNING): \w+Sanitizer: (?P<text>.*)"
     r"|^WARNING: ThreadSanitizer: (?P<race>.*?) \(pid="
@@ -47,6 +47,12 @@ _UBSAN_KINDS = {
     "not a valid value for type": "invalid-enum-load",
     "insufficient space": "insufficient-object-size",
 }
+# By the heading above a stack.
+_STACK_KINDS = {
+    StackKind.FREED: re.compile(r"(?i)freed"),
+    StackKind.ALLOCATED: re.compile(r"(?i)(previously )?allocated"),
+    StackKind.VARIABLE: re.compile(r".*is located in stack"),
+}
 # These are not bugs in the code under test; `runtime_errors` reads them.
 _NOT_A_BUG = re.compile(r"detected memory leaks|.*out of memory|specified RSS limit|failed to")
 
@@ -68,7 +74,7 @@ def reconcile(reports: Sequence[Report]) -> list[Report]:
 
 
 def _place(report: Report) -> Stack | None:
-    return next((stack for stack in report.stacks if stack.title == "reported at"), None)
+    return next((stack for stack in report.stacks if stack.kind is StackKind.REPORTED), None)
 
 
 def _sections(lines: list[str]) -> Iterator[list[str]]:
@@ -98,16 +104,16 @@ def _report(section: list[str]) -> Report | None:
         return None
     closing = _SUMMARY.match(section[-1])
     if leak := _LEAK.match(section[0]):
-        stack = Stack("allocated at", next((stack.frames for stack in _stacks(section)), ()))
+        stack = Stack.of(StackKind.ALLOCATED, next((stack.frames for stack in _stacks(section)), ()))
         evidence = Evidence.CERTAIN if leak[1] == "Direct" else Evidence.INDIRECT
-        return Report("leak", "", (stack,), Leak(int(leak[2]), int(leak[3])), evidence)
+        return Report(FindingKind.LEAK, "", (stack,), Leak(int(leak[2]), int(leak[3])), evidence)
     if error := _ERROR.search(section[0]):
         return _error(error, section, closing["kind"] if closing else "")
     if undefined := _UNDEFINED.match(section[0]):
         return _undefined(undefined, section, closing["kind"] if closing else "")
     if closing and closing["tool"] == "UndefinedBehavior":
         text = "the test hid the rest of this report"
-        return Report(closing["kind"], text, _reported_at(closing["place"]), evidence=Evidence.SUMMARY)
+        return Report(FindingKind(closing["kind"]), text, _reported_at(closing["place"]), evidence=Evidence.SUMMARY)
     return None
 
 
@@ -115,18 +121,18 @@ def _error(header: re.Match[str], section: list[str], kind: str) -> Report | Non
     stacks = tuple(_stacks(section))
     if header["race"] is not None:
         kind = re.sub(r"\W+", "-", re.sub(r" \(.*", "", header["race"])) or "unknown"
-        return Report(kind, "; ".join(stack.title for stack in stacks[:2]) or header["race"], stacks)
+        return Report(FindingKind(kind), "; ".join(stack.title for stack in stacks[:2]) or header["race"], stacks)
     text = header["text"]
-    if text.startswith(
-        LIBRARY_ASSERTION
-    ):  # from `inside/native/linked/assertions.c`; libc++ starts with its own header's line
-        return Report(LIBRARY_ASSERTION, re.sub(r"^[\w-]+: (.*?:\d+: )?", "", text), stacks)
-    if text.startswith(UNINITIALIZED):
-        return Report(UNINITIALIZED, "The outcome depends on a value that was never initialized", stacks)
+    if text.startswith(FindingKind.LIBRARY_ASSERTION):
+        # From `inside/native/linked/assertions.c`; libc++ starts with its own header's line
+        return Report(FindingKind.LIBRARY_ASSERTION, re.sub(r"^[\w-]+: (.*?:\d+: )?", "", text), stacks)
+    if text.startswith(FindingKind.UNINITIALIZED):
+        return Report(FindingKind.UNINITIALIZED, "The outcome depends on a value that was never initialized", stacks)
     if _NOT_A_BUG.match(text):
         return None
     guess = next((name for start, name in _ASAN_KINDS.items() if text.startswith(start)), re.split(r"[ :]", text)[0])
-    return Report(kind or guess or "unknown", _describe(text, section), stacks)
+    summary = _describe(text, section)
+    return Report(FindingKind(kind or guess or "unknown"), summary, stacks, distance=distance_in(summary))
 
 
 def _describe(header: str, section: list[str]) -> str:
@@ -148,12 +154,15 @@ def _undefined(header: re.Match[str], section: list[str], kind: str) -> Report |
         return None  # some other program's message
     guess = next((name for words, name in _UBSAN_KINDS.items() if re.search(words, header["text"])), None)
     stack = [Stack("reached through", stack.frames) for stack in _stacks(section)][:1]
-    return Report(kind or guess or "undefined-behavior", header["text"], (*stack, *place))
+    return Report(FindingKind(kind or guess or "undefined-behavior"), header["text"], (*stack, *place))
 
 
 def _reported_at(place: str) -> tuple[Stack, ...]:
     match = _PLACE.match(place)
-    return (Stack("reported at", (Frame(file=match["file"], line=int(match["line"])),)),) if match else ()
+    if not match:
+        return ()
+    frame = Frame(file=match["file"], line=int(match["line"]))
+    return (Stack.of(StackKind.REPORTED, (frame,)),)
 
 
 def _stacks(section: list[str]) -> Iterator[Stack]:
@@ -163,13 +172,18 @@ def _stacks(section: list[str]) -> Iterator[Stack]:
         if match := _FRAME.match(line):
             if int(match["number"]) == 0 or not frames:
                 if frames:
-                    yield Stack(title, tuple(frames))
+                    yield _stack(title, frames)
                 title, heading, frames = heading, "", []
             frames.append(_frame(match["rest"]))
         elif line.strip() and not line.startswith("=="):
             heading = _without_addresses(line)
     if frames:
-        yield Stack(title, tuple(frames))
+        yield _stack(title, frames)
+
+
+def _stack(heading: str, frames: list[Frame]) -> Stack:
+    kinds = (kind for kind, pattern in _STACK_KINDS.items() if pattern.match(heading))
+    return Stack(heading, tuple(frames), next(kinds, StackKind.OTHER))
 
 
 def _frame(text: str) -> Frame:

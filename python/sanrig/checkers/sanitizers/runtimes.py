@@ -13,12 +13,12 @@ from sanrig.checkers.sanitizers.cuda_driver import driver_leaks
 from sanrig.checkers.sanitizers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.sanitizers.fake_stack import needs_for_avx512
 from sanrig.checkers.sanitizers.openmp import needs_for_openmp
-from sanrig.findings.kinds import UNINITIALIZED, is_fatal
+from sanrig.core.kinds import FindingKind
 from sanrig.findings.reports import Report
 from sanrig.toolchain.table import Row, Stage
 
-LEAK_PROBE = Probe("leak", "leak")
-UNINITIALIZED_PROBE = Probe("memory", UNINITIALIZED)
+LEAK_PROBE = Probe("leak", FindingKind.LEAK)
+UNINITIALIZED_PROBE = Probe("memory", FindingKind.UNINITIALIZED)
 LINKED = ("accounting.c", "assertions.c", "crash_log.c", "loaded.c", "programs.c")
 _DEEP_STACKS = Option("malloc_context_size", "64", "the default of 30 frames can end before the test")
 # LSan still scans that data, as blocks of the dynamic linker. See github.com/google/sanitizers/issues/1322.
@@ -43,7 +43,7 @@ def _unread_part(text: str, reports: Sequence[Report]) -> str:
     """A report that is suppressed or baselined must not cover for an error after it that sanrig cannot read."""
     if not reports:
         return text
-    if any(is_fatal(report.kind) for report in reports):  # a dying runtime may print anything
+    if any(report.kind.is_fatal for report in reports):  # a dying runtime may print anything
         return ""
     after_last_report = text.rpartition("SUMMARY: ")[2]
     return "" if parse_reports(after_last_report) else after_last_report
@@ -80,7 +80,7 @@ ADDRESS = Checker(
     title="address sanitizer",
     platforms={"linux": GNU, "darwin": GNU, "windows": ("clang", *MSVC_LIKE)},
     elsewhere=_ON_WINDOWS,
-    probes=(Probe("address", "heap-buffer-overflow"), LEAK_PROBE),
+    probes=(Probe("address", FindingKind.HEAP_BUFFER_OVERFLOW), LEAK_PROBE),
     tracks_heap=True,
     log=SANITIZER_LOG,
     read_log=read_log,
@@ -131,7 +131,7 @@ UNDEFINED = Checker(
     title="undefined sanitizer",
     platforms={"linux": GNU, "darwin": GNU, "windows": ("clang", "clang-cl")},
     elsewhere=_ON_WINDOWS,
-    probes=(Probe("undefined", "signed-integer-overflow"),),
+    probes=(Probe("undefined", FindingKind.SIGNED_INTEGER_OVERFLOW),),
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=(
@@ -152,7 +152,7 @@ THREAD = Checker(
     title="thread sanitizer",
     platforms={"linux": GNU, "darwin": GNU},
     elsewhere=_ON_WINDOWS,
-    probes=(Probe("thread", "data-race"),),
+    probes=(Probe("thread", FindingKind.DATA_RACE),),
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=LIBRARY_CHECKS,

@@ -7,16 +7,16 @@ from dataclasses import replace
 from itertools import takewhile
 
 from sanrig.checkers.logs.log_files import Logs
-from sanrig.core.model import Frame, SetAside, Stack
-from sanrig.findings.kinds import UNINITIALIZED
+from sanrig.core.kinds import FindingKind, SetAsideKind
+from sanrig.core.model import Frame, SetAside
 from sanrig.findings.reports import Report
 
 _PYTHON = re.compile(r"(lib)?python[\d.]*[dt]?(\.so.*)?")
 _EVALUATES = "_PyEval_EvalFrameDefault"
 _MAKES_INTEGERS = re.compile(r"_?PyLong_|PyNumber_")
-_ZERO = SetAside("interpreter", "CPython reads the unused digit of an integer 0, and multiplies it by 0.")
+_ZERO = SetAside(SetAsideKind.INTERPRETER, "CPython reads the unused digit of an integer 0, and multiplies it by 0.")
 _VECTOR_READ = SetAside(
-    "interpreter", "The C library's wmemcmp reads whole vectors, and Valgrind 3.19 does not replace it."
+    SetAsideKind.INTERPRETER, "The C library's wmemcmp reads whole vectors, and Valgrind 3.19 does not replace it."
 )
 
 
@@ -31,7 +31,7 @@ def without_noise(logs: Logs) -> Logs:
     noise = [_noise_in(report) for report in reports]
     kept = [report for report, reason in zip(reports, noise, strict=True) if not reason]
     if len(reports) < len(logs.reports):
-        noise.append(SetAside("interpreter", "Python does not free everything before it exits."))
+        noise.append(SetAside(SetAsideKind.INTERPRETER, "Python does not free everything before it exits."))
     return replace(
         logs,
         reports=tuple(kept),
@@ -42,7 +42,7 @@ def without_noise(logs: Logs) -> Logs:
 
 def _cut_at_python_code(report: Report) -> Report:
     """An extension that calls back into Python is not to blame for what happens there."""
-    return replace(report, stacks=tuple(Stack(stack.title, _native_part(stack.frames)) for stack in report.stacks))
+    return replace(report, stacks=tuple(stack.with_frames(_native_part(stack.frames)) for stack in report.stacks))
 
 
 def _native_part(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
@@ -60,12 +60,12 @@ def _compares_strings(report: Report) -> bool:
     """A read that starts in a live block. One of a freed string is an extension's bug."""
     frames = report.stacks[0].frames if report.stacks else ()
     is_pythons = len(frames) > 1 and frames[0].function.startswith("__wmemcmp_") and _is_interpreter(frames[1])
-    return is_pythons and report.kind == "heap-buffer-overflow"
+    return is_pythons and report.kind is FindingKind.HEAP_BUFFER_OVERFLOW
 
 
 def _comes_from_zero(report: Report) -> bool:
     """In 3.11 the product indexes the table of small integers, so whoever gets that 0 seems to use the digit."""
-    if report.kind != UNINITIALIZED or len(report.stacks) < 2:
+    if report.kind is not FindingKind.UNINITIALIZED or len(report.stacks) < 2:
         return False
     origin = [frame for frame in report.stacks[1].frames if "vgpreload_" not in frame.module]
     inside = list(takewhile(_is_interpreter, origin))

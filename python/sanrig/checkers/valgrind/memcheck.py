@@ -14,6 +14,7 @@ from sanrig.checkers.sanitizers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.sanitizers.runtimes import LEAK_PROBE, UNINITIALIZED_PROBE
 from sanrig.checkers.valgrind import interpreter_noise
 from sanrig.checkers.valgrind.xml_log import is_finished, parse_valgrind, program_in, suppressions_in
+from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Problem, SetAside
 from sanrig.findings.reports import Report
 from sanrig.toolchain.table import Row, Stage
@@ -98,9 +99,11 @@ def _read_log(text: str, path: Path) -> Logs:
         return Logs(problems=(_NESTED,))
     reports = parse_valgrind(text)
     kept = [report for report in reports if not _is_loaders_read(report)]
-    set_aside = [SetAside("suppressed", f"Valgrind suppressed: {name}") for name in suppressions_in(text)]
+    set_aside = [SetAside(SetAsideKind.SUPPRESSED, f"Valgrind suppressed: {name}") for name in suppressions_in(text)]
     if len(kept) < len(reports):
-        set_aside.append(SetAside("outside-project", "The loader reads its strings by whole words, past their ends."))
+        set_aside.append(
+            SetAside(SetAsideKind.OUTSIDE_PROJECT, "The loader reads its strings by whole words, past their ends.")
+        )
     logs = Logs(tuple(kept), set_aside=tuple(set_aside))
     if interpreter_noise.is_python(program_in(text), logs.reports):
         return interpreter_noise.without_noise(logs)
@@ -113,7 +116,7 @@ def _is_loaders_read(report: Report) -> bool:
     """Valgrind 3.19 does not replace all the string functions of a recent ld.so."""
     frames = report.stacks[0].frames if report.stacks else ()
     in_loader = bool(frames) and "/ld-linux" in frames[0].module
-    return in_loader and report.kind == "heap-buffer-overflow" and frames[0].function.startswith("str")
+    return in_loader and report.kind is FindingKind.HEAP_BUFFER_OVERFLOW and frames[0].function.startswith("str")
 
 
 def _failures(text: str, path: Path) -> Iterator[Problem]:

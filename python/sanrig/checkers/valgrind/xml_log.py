@@ -8,14 +8,13 @@ import re
 from collections.abc import Iterator
 from html import unescape
 
+from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.kinds import UNINITIALIZED
-from sanrig.findings.reports import Evidence, Report
+from sanrig.findings.reports import Evidence, Report, distance_in
 
-ORIGIN = "Uninitialized value was created by"
 # By Valgrind's kind and words, the name that ASan has for the same bug, so that one baseline serves both.
 _KINDS = (
-    (r"Uninit\w+ |(SyscallParam|ClientCheck|CoreMemError) .*[Uu]ninitialised", UNINITIALIZED),
+    (r"Uninit\w+ |(SyscallParam|ClientCheck|CoreMemError) .*[Uu]ninitialised", FindingKind.UNINITIALIZED),
     (r"InvalidFree .* is 0 bytes inside a block of size [\d,]+ free'd", "double-free"),
     (r"InvalidFree ", "bad-free"),
     (r"MismatchedFree ", "alloc-dealloc-mismatch"),
@@ -24,10 +23,10 @@ _KINDS = (
     (r".* bytes (after|before|inside) an? (unallocated |recently re-allocated )?block of size", "heap-buffer-overflow"),
     (r"Invalid(Read|Write|Jump) .* Address 0x[0-9a-f]{1,3} is not stack'd", "SEGV"),
 )
-_TITLES = (
-    (r"Address .* free'd", "freed at"),
-    (r"Address .* (alloc'd|client-defined)|Block was alloc'd at", "allocated at"),
-    (r"Uninitialised value was created by", ORIGIN),
+_STACK_KINDS = (
+    (r"Address .* free'd", StackKind.FREED),
+    (r"Address .* (alloc'd|client-defined)|Block was alloc'd at", StackKind.ALLOCATED),
+    (r"Uninitialised value was created by", StackKind.ORIGIN),
 )
 _PART = re.compile(r"<(what|auxwhat|text|stack)>(.*?)</\1>", re.DOTALL)
 
@@ -56,44 +55,52 @@ def _report(error: str) -> Report:
     sentences = [unescape(text).strip() for tag, text in parts if tag != "stack"]
     if name.startswith("Leak_"):
         leak = Leak(_number(error, "leakedbytes"), _number(error, "leakedblocks"))
-        stacks = [Stack("allocated at", stack.frames) for stack in _stacks(parts)]
-        return Report("leak", "", tuple(stacks) or (Stack("allocated at", ()),), leak, Evidence.UNSCREENED)
+        stacks = [Stack.of(StackKind.ALLOCATED, stack.frames) for stack in _stacks(parts)]
+        return Report(
+            FindingKind.LEAK, "", tuple(stacks) or (Stack.of(StackKind.ALLOCATED, ()),), leak, Evidence.UNSCREENED
+        )
     kind = _kind(name, sentences)
     # A block that the project has freed too early may be touched by others alone, so a bad access counts anywhere.
-    evidence = Evidence.UNSCREENED if kind == UNINITIALIZED else Evidence.CERTAIN
-    return Report(kind, _summary(kind, sentences), _origin_second(list(_stacks(parts))), evidence=evidence)
+    evidence = Evidence.UNSCREENED if kind is FindingKind.UNINITIALIZED else Evidence.CERTAIN
+    summary = _summary(sentences, with_address=kind is not FindingKind.UNINITIALIZED)
+    return Report(kind, summary, _origin_second(list(_stacks(parts))), evidence=evidence, distance=distance_in(summary))
 
 
-def _kind(name: str, sentences: list[str]) -> str:
+def _kind(name: str, sentences: list[str]) -> FindingKind:
     words = " ".join([name, *sentences, ""])[:2000]
     for pattern, kind in _KINDS:
         if match := re.match(pattern, words):
-            return match.expand(kind)
-    return "-".join(re.findall(r"[A-Z][a-z]*", name)).lower() or "unknown"
+            return FindingKind(match.expand(kind))
+    return FindingKind("-".join(re.findall(r"[A-Z][a-z]*", name)).lower() or "unknown")
 
 
-def _summary(kind: str, sentences: list[str]) -> str:
-    places = [] if kind == UNINITIALIZED else [text for text in sentences[1:] if text.startswith("Address ")]
+def _summary(sentences: list[str], with_address: bool = False) -> str:
+    places = [text for text in sentences[1:] if with_address and text.startswith("Address ")]
     text = ", ".join([*sentences[:1], *places[:1]])
     return re.sub(r"Address 0x[0-9a-f]+ is |\(0x[^()]*\)", "", text).replace("nitialised", "nitialized")
 
 
 def _stacks(parts: list[tuple[str, str]]) -> Iterator[Stack]:
-    """Each has the sentence before it as its title."""
-    title = ""
+    """Read the stacks of one error. Each takes its title from the sentence before it."""
+    heading = ""
     for tag, text in parts:
         if tag == "stack":
-            yield Stack(title, tuple(map(_frame, text.split("<frame>")[1:])))
-            continue
-        title = _summary("", [unescape(text).strip()])
-        for pattern, plain in _TITLES:
-            if match := re.match(pattern, unescape(text)):
-                title = plain + unescape(text)[match.end() :] * (plain == ORIGIN)
+            yield _stack(heading, tuple(map(_frame, text.split("<frame>")[1:])))
+        else:
+            heading = unescape(text)
+
+
+def _stack(heading: str, frames: tuple[Frame, ...]) -> Stack:
+    for pattern, kind in _STACK_KINDS:
+        if match := re.match(pattern, heading):
+            detail = heading[match.end() :] if kind is StackKind.ORIGIN else ""
+            return Stack(kind.value + detail, frames, kind)
+    return Stack(_summary([heading.strip()]), frames)
 
 
 def _origin_second(stacks: list[Stack]) -> tuple[Stack, ...]:
     """For a system call's buffer, Valgrind also tells of the block that the value lies in now."""
-    origins = [stack for stack in stacks[1:] if stack.title.startswith(ORIGIN)]
+    origins = [stack for stack in stacks[1:] if stack.kind is StackKind.ORIGIN]
     return (*stacks[:1], *(origins or stacks[1:]))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sanrig.core import binary
 from sanrig.core.files import signature
-from sanrig.core.model import Frame, Stack
+from sanrig.core.model import Frame
 from sanrig.findings.reports import Report
 
 _WINE_ROOT = re.compile(r"(?i)(\\\\\?\\)?(z:|unix)(?=\\)")  # Wine's names for the host's root folder
@@ -31,7 +31,7 @@ def with_relative_addresses(reports: Iterable[Report]) -> list[Report]:
         return replace(frame, module=module, offset=offset, file=host_path(frame.file))
 
     return [
-        replace(report, stacks=tuple(Stack(s.title, tuple(map(relative, s.frames))) for s in report.stacks))
+        replace(report, stacks=tuple(s.with_frames(tuple(map(relative, s.frames))) for s in report.stacks))
         for report in reports
     ]
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .evidence import Stack
+from .evidence import LoggedStack, StackName
 from .ownership import Native, Python
 
 HISTORY_LINES = 6
@@ -39,7 +39,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Culprit:
-    title: str
+    kind: StackName
     stack: tuple[Native, ...]
     python: tuple[Python, ...]
     amount: int
@@ -86,15 +86,15 @@ def _culprit(group: list[Call], calls: Sequence[Call]) -> Culprit:
     taken, released = _unpaired(call)
     if amount < 0:
         if released and call.net < min(call.stored, 0):
-            return Culprit("released at", released[-1].stack, call.python, amount)
-        return Culprit("returned by" if call.returned else "released by", entry, call.python, amount)
+            return Culprit("RELEASED_AT", released[-1].stack, call.python, amount)
+        return Culprit("RETURNED_BY" if call.returned else "RELEASED_BY", entry, call.python, amount)
     if call.net <= 0:  # it dropped a pointer without its reference, which an earlier call took
         before = calls[: next(index for index, other in enumerate(calls) if other is call)]
         call = next((other for other in reversed(before) if other.stored > 0 and other.net > 0), call)
         entry, taken = (call.function,) if call.function else (), _unpaired(call)[0]
     if taken:
-        return Culprit("taken at", taken[0].stack, call.python, amount)
-    return Culprit("taken by" if call.net > 0 else "deallocator", entry, call.python, amount)
+        return Culprit("TAKEN_AT", taken[0].stack, call.python, amount)
+    return Culprit("TAKEN_BY" if call.net > 0 else "DEALLOCATOR", entry, call.python, amount)
 
 
 def _unpaired(call: Call) -> tuple[list[Change], list[Change]]:
@@ -118,7 +118,7 @@ def _partner(taken: list[Change], release: Change) -> int:
     return next((index for index in recent if taken[index].line == release.line), -1)
 
 
-def story(calls: Sequence[Call]) -> tuple[Stack, ...]:
+def story(calls: Sequence[Call]) -> tuple[LoggedStack, ...]:
     """Who took, released, returned and dropped references, in the order in which each first did."""
     totals: dict[tuple[str, Native], int] = defaultdict(int)
     for call in calls:
@@ -128,7 +128,7 @@ def story(calls: Sequence[Call]) -> tuple[Stack, ...]:
             totals["returned", call.function] += 1
         if call.function and call.stored < 0 <= call.net:
             totals["dropped without a release", call.function] -= call.stored
-    lines = [(_title(verb, count), (frame,)) for (verb, frame), count in totals.items() if count]
+    lines = [LoggedStack("HISTORY", (frame,), _title(verb, count)) for (verb, frame), count in totals.items() if count]
     return tuple(lines[:HISTORY_LINES]) if len(lines) > 1 else ()
 
 

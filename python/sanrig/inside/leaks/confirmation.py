@@ -165,7 +165,7 @@ class Confirmation:
             site = replace(each.site, history=story(history.calls), note="" if made_by else history.note)
             for culprit in culprits(history.calls, 1)[:1]:
                 is_maker = history.calls[0].surplus > 0 and (
-                    own_frames(culprit.stack)[:1] == made_by[:1] or culprit.title != "taken at"
+                    own_frames(culprit.stack)[:1] == made_by[:1] or culprit.kind != "TAKEN_AT"
                 )
                 if made_by and is_maker:
                     self._lost_at_birth.add(origin(site))

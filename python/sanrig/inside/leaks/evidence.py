@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from .. import config
 from .ownership import Native, Python, own_frames, tests_installed_packages
@@ -14,20 +14,35 @@ from .ownership import Native, Python, own_frames, tests_installed_packages
 if TYPE_CHECKING:
     from .heap import Block, Site
 
-Stack = tuple[str, Sequence[Native]]  # with its title
+# This package cannot import sanrig's enums. These are values of `FindingKind`, and names of `StackKind`.
+LeakKind = Literal["leak", "growth", "reference-leak", "reference-over-release"]
+StackName = Literal[
+    "ALLOCATED", "TAKEN_AT", "RELEASED_AT", "RETURNED_BY", "TAKEN_BY", "RELEASED_BY", "DEALLOCATOR", "HISTORY"
+]
 
 
-def report_blocks(kind: str, test: str | None, site: Site, blocks: list[Block], evidence: str = "certain") -> None:
+class LoggedStack(NamedTuple):
+    kind: StackName
+    frames: Sequence[Native]
+    title: str = ""  # in place of the kind's usual one
+
+
+def report_blocks(kind: LeakKind, test: str | None, site: Site, blocks: list[Block], evidence: str = "certain") -> None:
     everything = [*blocks, *(held for block in blocks for held in block.held)]
-    stacks = [("allocated at", site.native), *site.history]
+    stacks = [LoggedStack("ALLOCATED", site.native), *site.history]
     if site.taken_at:
-        stacks.insert(0, ("taken at", site.taken_at))
+        stacks.insert(0, LoggedStack("TAKEN_AT", site.taken_at))
     amount = {"type": site.type, "bytes": sum(block.size for block in everything), "blocks": len(everything)}
     _log(kind=kind, test=test, evidence=evidence, stacks=stacks, python=site.python, note=site.note, leak=amount)
 
 
 def report_references(
-    kind: str, test: str | None, summary: str, stacks: Sequence[Stack], python: Sequence[Python] = (), note: str = ""
+    kind: LeakKind,
+    test: str | None,
+    summary: str,
+    stacks: Sequence[LoggedStack],
+    python: Sequence[Python] = (),
+    note: str = "",
 ) -> None:
     _log(kind=kind, test=test, evidence="certain", summary=summary, stacks=stacks, python=python, note=note)
 
@@ -41,9 +56,9 @@ def owe_check(is_owed: bool) -> None:
     _log(owes_check=is_owed)
 
 
-def _package_of(stacks: Sequence[Stack]) -> str:
+def _package_of(stacks: Sequence[LoggedStack]) -> str:
     """Debug information names the folders of whoever built the wheel."""
-    own = own_frames(frame for _, frames in stacks for frame in frames)
+    own = own_frames(frame for stack in stacks for frame in stack.frames)
     _, is_installed, name = own[0][0].rpartition("-packages/") if own else ("", "", "")
     return f"It is in the package {re.split('[./]', name)[0]}." if is_installed else ""
 

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import config
-from .evidence import Stack, report_unchecked
+from .evidence import LoggedStack, report_unchecked
 from .loading import IS_FREE_THREADED, LABEL, CheckFailed, load_helper
 from .ownership import Native, Python, mappings, own_frames
 
@@ -57,7 +57,7 @@ class Site:
     native: tuple[Native, ...]
     python: tuple[Python, ...]
     taken_at: tuple[Native, ...] = ()  # where an object's lost reference was taken, if not as it was made
-    history: tuple[Stack, ...] = ()
+    history: tuple[LoggedStack, ...] = ()
     note: str = ""
 
 

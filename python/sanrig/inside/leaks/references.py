@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .blame import Culprit, culprits, doubt, story
 from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
-from .evidence import Stack, report_references
+from .evidence import LeakKind, LoggedStack, report_references
 from .heap import Birth, name_of
 from .history import History, Target, record
 from .ownership import Native, is_own_binary, mappings
@@ -38,7 +38,7 @@ class References:
         for address, (change, surplus, freed) in drift.items():
             thing = self._helper.object_at(address)
             deallocator = self._deallocator(thing) if freed == abs(surplus) else None
-            suspects = [Culprit("deallocator", (deallocator,), (), surplus)] if deallocator else []
+            suspects = [Culprit("DEALLOCATOR", (deallocator,), (), surplus)] if deallocator else []
             if suspects and self._is_unheld(thing, surplus, suspects, counts, run):
                 self._report(test, thing, suspects[0])
             else:
@@ -101,7 +101,7 @@ class References:
         deallocator = self._deallocator(thing)
         has_dropped = any(call.stored < 0 < call.surplus for call in history.calls)
         return (
-            [Culprit("deallocator", (deallocator,), (), surplus)] if deallocator and has_dropped and surplus > 0 else []
+            [Culprit("DEALLOCATOR", (deallocator,), (), surplus)] if deallocator and has_dropped and surplus > 0 else []
         )
 
     def _is_unheld(self, thing: Any, surplus: int, found: list[Culprit], counts: Counts, run: Run) -> bool:
@@ -141,8 +141,8 @@ class References:
             found = culprits(history.calls, -1)
             if not found and history.is_whole:
                 self._set_aside(test, what.capitalize(), history)
-            for culprit in found or ([] if history.is_whole else [Culprit("released at", (), (), -1)]):
-                stacks = [(culprit.title, culprit.stack), *story(history.calls)]
+            for culprit in found or ([] if history.is_whole else [Culprit("RELEASED_AT", (), (), -1)]):
+                stacks = [LoggedStack(culprit.kind, culprit.stack), *story(history.calls)]
                 report_references("reference-over-release", test, what, stacks, culprit.python, history.note)
 
     def _set_aside(self, test: str, what: str, history: History) -> None:
@@ -150,15 +150,20 @@ class References:
             self._check.say("unchecked", "", f"{what} in {test}, and could not be traced. {history.note}".strip())
         self._check.say("library-allocation", test, f"{what}, but not through the project's code.")
 
-    def _report(self, test: str, thing: Any, culprit: Culprit, history: Sequence[Stack] = (), note: str = "") -> None:
+    def _report(
+        self, test: str, thing: Any, culprit: Culprit, history: Sequence[LoggedStack] = (), note: str = ""
+    ) -> None:
         amount = f"{abs(culprit.amount):,} reference{'s' * (abs(culprit.amount) != 1)}"
+        kind: LeakKind
         if culprit.amount > 0:
             kind, summary = "reference-leak", f"{describe(thing)} gains {amount} in each run, which nothing holds"
         else:
             kind, summary = "reference-over-release", f"{describe(thing)} loses {amount} in each run, still held"
-        if culprit.title == "deallocator" and issubclass(type(thing), type):
+        if culprit.kind == "DEALLOCATOR" and issubclass(type(thing), type):
             note = "Each instance of a heap type holds one reference to the type, which tp_dealloc has to release."
-        report_references(kind, test, summary, [(culprit.title, culprit.stack), *history], culprit.python, note)
+        report_references(
+            kind, test, summary, [LoggedStack(culprit.kind, culprit.stack), *history], culprit.python, note
+        )
 
 
 def _measure(counts: Counts, run: Run) -> dict[int, int]:
