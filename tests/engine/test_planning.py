@@ -83,6 +83,5 @@ def test_a_containers_limits_bound_the_workers(tmp_path):
     assert default_workers(1000, tmp_path) == 1
 
 
-def test_a_damaged_history_is_an_empty_one(tmp_path):
-    (tmp_path / "history").write_text('{"version": 1, "key": "1", "value": {"seconds": {"a": "x"}}}')
-    assert History.load(tmp_path / "history").seconds == {}
+def test_a_damaged_history_is_an_empty_one():
+    assert History.from_json({"seconds": {"a": "x"}}) == History.from_json(None) == History()

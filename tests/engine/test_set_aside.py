@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from sanrig.core.exits import Exit
 from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack, Status
-from sanrig.core.process import Exit
 from sanrig.engine.attempt import Evidence, Outcome
 from sanrig.execute.evidence import with_messages
 from sanrig.findings import reports

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from sanrig.checkers.logs.runtime_errors import RuntimeFault
 from sanrig.core.errors import ExitCode
+from sanrig.core.exits import Exit
 from sanrig.core.model import Status
-from sanrig.core.process import Exit
 from sanrig.engine.attempt import Attempt, Evidence
 from sanrig.engine.job import Job
 from sanrig.engine.planning.history import History

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sanrig.checkers.logs.runtime_errors import RuntimeFault
+from sanrig.core.exits import Exit, Stop
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Finding, Frame, Location, Problem, SetAside, Stack, Status
-from sanrig.core.process import Exit, Stop
 from sanrig.engine.attempt import Attempt, Evidence, Outcome, StateRecord
 from sanrig.engine.job import Watch
 from sanrig.engine.planning.history import History
@@ -17,7 +17,7 @@ from sanrig.engine.state_machine import Engine
 from sanrig.execute.sweep import Ending, Receipt, Sweep, Trail
 from sanrig.frameworks import suite as model
 from sanrig.frameworks.gtest import GoogleTest
-from sanrig.pytests.framework import Mode, Pytest
+from sanrig.pytests.framework import Pytest
 from sanrig.report.summary import Collector
 
 STEADY = (
@@ -132,14 +132,14 @@ class World:
             leaks = tuple(finding("leak", test, is_blurred=test in blurred) for test in tests)
             return {"evidence": Evidence(leaks, unclear=frozenset(f.id for f in leaks if f.id.endswith("?")))}
         named = tuple(finding("leak", test, placed=True) for test in tests)
-        if job.framework.mode is Mode.RUN:
+        if job.framework.mode is model.Repeat.RUN:
             return {"evidence": Evidence(suspected=named), "suspects": tuple(tests)}
         return {"evidence": Evidence(placed=named)}
 
     def verdict(self, suites, policy=None, history=None, stop_after=None):
         """Drives the engine to its end, finishing running jobs in a random order."""
         results, collector = Results("p", lambda tests, _: " ".join(tests), lambda _: False), Collector()
-        engine, running = Engine(suites, results, history or History(), policy or Policy()), []
+        engine, running = Engine(suites, results, history or History(), policy or Policy(), Path.exists), []
         while not engine.is_done:
             running += iter(engine.next_job, None)
             assert len(running) <= (policy or Policy()).workers

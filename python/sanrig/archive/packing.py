@@ -12,7 +12,6 @@ from sanrig.archive.manifest import LeftOut, Manifest, Package, helpers_version
 from sanrig.archive.places import places, spellings
 from sanrig.build import freshness
 from sanrig.build.injection import inside_install
-from sanrig.build.interpreter import Interpreter
 from sanrig.build.result import Build
 from sanrig.build.sources import code_files
 from sanrig.build.sources.code_files import checksum
@@ -31,9 +30,9 @@ _INTERMEDIATE = re.compile(r"(^|/)(CMakeFiles/|build/temp\.|[^/]+\.p/).*\.(o|obj
 _NOT_SOURCES = {".git", ".sanrig", "site-packages", "sanrig-cache"}
 
 
-def pack(request: Request, interpreter: Interpreter | None, build: Build, path: Path) -> None:
+def pack(request: Request, build: Build, path: Path) -> None:
     tree = build.tree.path
-    _prepare(interpreter, build)
+    _prepare(build)
     # A build in a copy of the sources generates some there, and reports show their lines.
     copies = (tree / copy.relative_to(tree.resolve()) for copy in build.copies if copy.is_relative_to(tree.resolve()))
     folders = (*(tree / name for name in _FOLDERS), *copies)
@@ -51,15 +50,15 @@ def pack(request: Request, interpreter: Interpreter | None, build: Build, path: 
     wanted = request.settings.archive_include
     private = private_files.left_out(build, members, wanted)
     left_out = {name: LeftOut(original, members.pop(name).stat().st_mtime_ns) for name, original in private.items()}
-    manifest = _manifest(request, interpreter, build, strays, runtimes, links, left_out)
+    manifest = _manifest(request, build, strays, runtimes, links, left_out)
     container.write(path, manifest, private_files.without_secrets(build, members, wanted))
 
 
-def _prepare(interpreter: Interpreter | None, build: Build) -> None:
+def _prepare(build: Build) -> None:
     """Whatever a test run would compile or generate."""
     inside_install.preload_library(build.tree, build.toolchain)
-    if build.installed and interpreter and build.profile.finds_leaks:
-        inside_install.leak_module_obstacle(build.tree, build.toolchain, interpreter)
+    if build.installed and build.interpreter and build.profile.finds_leaks:
+        inside_install.leak_module_obstacle(build.tree, build.toolchain, build.interpreter)
     if (build.profile.checkers and not build.profile.cuda) or build.toolchain.arch:
         program = probe_in(build.tree.path, build.toolchain.system)
         program.parent.mkdir(exist_ok=True)
@@ -122,7 +121,6 @@ def _runtimes(build: Build) -> dict[str, str]:
 
 def _manifest(
     request: Request,
-    interpreter: Interpreter | None,
     build: Build,
     strays: dict[str, str],
     runtimes: dict[str, str],
@@ -140,8 +138,8 @@ def _manifest(
         tree=build.tree.path.name,
         toolchain=build.toolchain,
         cuda=settings.cuda,
-        python=interpreter.label if interpreter else "",
-        places=spellings(places(build.project, request.build_dir, interpreter)),
+        python=build.interpreter.label if build.interpreter else "",
+        places=spellings(places(build.project, request.build_dir, build.interpreter)),
         strays=strays,
         runtimes=runtimes,
         links=links,

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sanrig.build import build_logs
-from sanrig.build.project import Project, candidates
+from sanrig.build.identify import candidates
+from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.systems import kind_named
 from sanrig.build.systems.protocols import BuildSystem

@@ -1,9 +1,11 @@
 """What a finished build hands to the tests."""
 
+from collections.abc import Mapping
 from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
+from sanrig.build.interpreter import Interpreter
 from sanrig.build.inventory import Artifact
 from sanrig.build.project import Project
 from sanrig.build.tree import Tree
@@ -32,14 +34,26 @@ class Build:
     artifacts: tuple[Artifact, ...] = ()  # in the build system's folder
     installed: Installed | None = None
     copies: dict[Path, Path] = field(default_factory=dict)  # folders of copied sources, and where they came from
+    interpreter: Interpreter | None = None
+    tool_env: Mapping[str, str] = field(default_factory=dict)  # for the build system's tools
 
     @cached_property
     def _by_path(self) -> dict[Path, Artifact]:
         return {artifact.path: artifact for artifact in self.all_artifacts}
 
     @property
+    def packaged(self) -> tuple[Artifact, ...]:
+        """The binaries of the installed package, if there is one."""
+        return self.installed.artifacts if self.installed else ()
+
+    @property
+    def products(self) -> tuple[Artifact, ...]:
+        """What the project delivers: its package's binaries, or else all that it built."""
+        return self.packaged if self.installed else self.artifacts
+
+    @property
     def all_artifacts(self) -> tuple[Artifact, ...]:
-        return (*self.artifacts, *(self.installed.artifacts if self.installed else ()))
+        return (*self.artifacts, *self.packaged)
 
     def artifact(self, path: str | Path) -> Artifact | None:
         return self._by_path.get(Path(path)) or self._by_path.get(Path(path).resolve())

@@ -12,6 +12,7 @@ from sanrig.build.interpreter import Interpreter, find_interpreter
 from sanrig.build.inventory import candidates, take_inventory
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.sources.copy import SourceCopy
 from sanrig.build.sources.places import BUILT_IN_A_COPY, origins, redirected
 from sanrig.build.tree import Tree
 from sanrig.checkers import default_compiler, flag_set
@@ -109,6 +110,9 @@ class Workspace:
         outputs = (path for path in (*candidates(self.tree.native), *outside) if not self._is_borrowed(path))
         artifacts = take_inventory(outputs, self.tree.state("inventory"))
         return Build(self.project, self.profile, self.toolchain, self.tree, artifacts)
+
+    def source_copy(self) -> SourceCopy:
+        return SourceCopy(self.tree, self.project, self.request.settings.build_command)
 
     def insist_on(self, compilers: dict[str, str]) -> None:
         """Start again with the project's own compilers, given by language, unless that has been tried."""

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from sanrig import ci
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
 from sanrig.ci.plan import make_plan
 from sanrig.commands import options
 from sanrig.core import files, owned

@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
 from sanrig.commands import lookup, options
 from sanrig.commands.env import only_profile
 from sanrig.commands.replay import request_for
@@ -33,6 +33,7 @@ from sanrig.report.text import headline, printable
 from sanrig.settings import Request
 from sanrig.settings.schema import ProfileSettings
 from sanrig.stages import preparation, runs, testing
+from sanrig.stages.discovery import discover
 from sanrig.stages.runs import aside, run_in_foreground, session
 
 _NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermittent, or need --optimized."
@@ -154,9 +155,8 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
     request, prepared = prepared.request, replace(prepared, env=replace(prepared.env, checks_leaks=False))
     with session(request, aside):
         executor = testing.open_executor(prepared, scratch, threading.Event())
-        found = testing.discover(prepared, executor)
-        if found.python:
-            found.python.server.close()
+        found = discover(executor)
+        found.close()
 
     def process(suite: Suite) -> _Process:
         selection = suite.framework.select(suite.tests, scratch) if suite.framework else []

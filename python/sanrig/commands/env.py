@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
 from sanrig.build.result import Build
 from sanrig.build.workspace import host_settings
 from sanrig.commands import options

@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from sanrig.build.built_programs import built_program
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
 from sanrig.build.result import Build
 from sanrig.build.workspace import cache_dir
 from sanrig.commands import options
@@ -28,7 +28,10 @@ from sanrig.core.model import Finding, Problem
 from sanrig.engine.accounting import Accounts
 from sanrig.engine.job import Job, RunOptions
 from sanrig.engine.results import Results
+from sanrig.environment import RunEnv
 from sanrig.execute import unclaimed
+from sanrig.execute.context import RunContext
+from sanrig.execute.executor import Executor
 from sanrig.execute.session import check_books, publish, report_late
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.proof.instrumentation import names_of
@@ -77,7 +80,7 @@ def execute(request: Request, argv: Sequence[str]) -> int:
     # The command is the user's own, in their own folder, so their variables are not led to a copy of the sources.
     prepared = replace(prepared, env=replace(prepared.env, base=dict(os.environ)))
     if is_traced:
-        return _trace(prepared, argv)
+        return _trace(prepared.build, prepared.env, argv)
     with ExitStack() as stack:
         if keeps_reports := "report_dir" in request.options:
             folder.open_folder(request.report_dir)
@@ -85,7 +88,7 @@ def execute(request: Request, argv: Sequence[str]) -> int:
             logs = request.report_dir / "logs"
         else:
             logs = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cache_dir(request))))
-        code = _check(prepared, argv, logs)
+        code = _check(testing.open_executor(prepared, logs, threading.Event()), argv)
     summary = collector.summary()
     if keeps_reports:
         folder.write_reports(summary, request.report_dir, secrets)
@@ -101,22 +104,21 @@ def _collect(collector: Collector, event: Event) -> None:
         aside(event)
 
 
-def _trace(prepared: preparation.Prepared, argv: Sequence[str]) -> int:
+def _trace(build: Build, run_env: RunEnv, argv: Sequence[str]) -> int:
     """Reports go to the terminal, and an error aborts, so that a debugger stops on it."""
     print("Leaks are not checked: LeakSanitizer cannot work under a tracer.", file=sys.stderr)
     stop = tuple((name, "abort_on_error=1") for name in ("ASAN_OPTIONS", "TSAN_OPTIONS"))
-    env = replace(prepared.env, checks_leaks=False).variables(replace(launch_in(prepared.build), given=stop))
+    env = replace(run_env, checks_leaks=False).variables(replace(launch_in(build), given=stop))
     _locate(argv[0], env)
     return _shell_code(run_in_foreground(argv, env=env))
 
 
-def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path) -> int:
+def _check(executor: Executor, argv: Sequence[str]) -> int:
     """Run the command as a test of its own, except that it is never repeated. Returns its exit code."""
-    name, test = prepared.build.profile.name, Test(shlex.join(argv))
-    suite = Suite(test.id, (test,), _command(prepared, argv), Path.cwd())
-    executor = testing.open_executor(prepared, logs, threading.Event())
-    executor.launcher.watches_loader = prepared.build.toolchain.system != "linux"
-    context, results = executor.context, Results(name, _reproduce, lambda _: False)
+    context, test = executor.context, Test(shlex.join(argv))
+    suite = Suite(test.id, (test,), _command(context, argv), Path.cwd())
+    executor.launcher.watches_loader = context.build.toolchain.system != "linux"
+    results = Results(context.build.profile.name, _reproduce, lambda _: False)
     accounts = Accounts(results)
     with unclaimed.collecting(context), interrupts_ignored():
         attempt = executor.run(Job(suite, (test,), RunOptions(on_terminal=True)))
@@ -135,7 +137,7 @@ def _check(prepared: preparation.Prepared, argv: Sequence[str], logs: Path) -> i
     run_checks.state_limits(context, [suite])
     for event in run_checks.verify_instrumented(executor, [suite]):
         if not isinstance(event, Unchecked):  # with one command, that is a problem too
-            context.emit(_about_the_command(event, prepared.build))
+            context.emit(_about_the_command(event, context.build))
     return _shell_code(attempt.exit.code)
 
 
@@ -151,12 +153,12 @@ def _about_the_command(event: Event, build: Build) -> Event:
     return replace(event, problem=problem)
 
 
-def _command(prepared: preparation.Prepared, argv: Sequence[str]) -> tuple[str, ...]:
-    build = prepared.build
+def _command(context: RunContext, argv: Sequence[str]) -> tuple[str, ...]:
+    build = context.build
     if program := built_program(argv[0], build):
-        prepared.emit(Remark(f"[{build.profile.name}] Running {program}"))
+        context.emit(Remark(f"[{build.profile.name}] Running {program}"))
         return (*build.toolchain.emulator, str(program), *argv[1:])
-    return (_locate(argv[0], prepared.env.variables(launch_in(build))), *argv[1:])
+    return (_locate(argv[0], context.env.variables(launch_in(build))), *argv[1:])
 
 
 def _locate(word: str, env: Mapping[str, str]) -> str:

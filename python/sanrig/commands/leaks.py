@@ -26,7 +26,6 @@ from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Reached, Unchecked
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Baseline, Problem
-from sanrig.engine.planning.history import History
 from sanrig.engine.results import Results
 from sanrig.environment import as_installed, environment_for
 from sanrig.environment.setup import suppression_rules
@@ -36,12 +35,15 @@ from sanrig.findings.installed_sources import InstalledSources
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.pytests.collection import collect_python
+from sanrig.pytests.session import PytestSession
 from sanrig.report import baseline
 from sanrig.report.growth import ranking
 from sanrig.report.summary import Summary
 from sanrig.settings import Request
 from sanrig.settings.profiles import resolve_profile
 from sanrig.stages import preparation, runs, testing
+from sanrig.stages.discovery import Found
+from sanrig.stages.history_file import load_history
 from sanrig.stages.preparation import Prepared
 
 PROFILE = "leaks"
@@ -125,9 +127,9 @@ class _LeaksCommand:
         emit(Unchecked(PROFILE, _MEMORY_ERRORS))
         executor = testing.open_executor(prepared, self.request.report_dir / "logs", cancelled)
         results = Results(PROFILE, self._reproduce, baseline.Known(known).has)
-        found = self._discover(prepared, executor)
-        suites = testing.choose(found.suites, prepared)
-        testing.run(suites, found.python, executor, results, prepared.history)
+        found, history = self._discover(executor), load_history(self.request, prepared.build.tree)
+        suites = testing.choose(found.suites, executor.context, history)
+        testing.run(suites, found.residents, executor, results, history)
         if not cancelled.is_set():
             has_run = any(results.status(test).ran for suite in suites for test in suite.tests)
             emit(Reached(PROFILE, "tests", self._why_unchecked(has_run, executor.context.logs)))
@@ -143,30 +145,31 @@ class _LeaksCommand:
         tree.inside.mkdir(exist_ok=True)
         build = Build(Project("command", directory, directory, {}), bare.profile, toolchain, tree)
         rules = suppression_rules(bare, request.settings)
-        env, interpreter = environment_for(build, bare, rules), None
+        env = environment_for(build, bare, rules)
         if python:
             interpreter = find_interpreter(str(python.python), cache)
             if obstacle := inside_install.leak_module_obstacle(tree, toolchain, interpreter):
                 raise CannotVouch(f"Leaks cannot be checked: {obstacle}", "Fix that, or use another Python.")
             env = as_installed.for_python(env, build, python, self.name)
-            build = replace(build, installed=Installed(python.python, python.site, Path(), (), ()))
+            build = replace(
+                build, interpreter=interpreter, installed=Installed(python.python, python.site, Path(), (), ())
+            )
             prefix = Path(interpreter.executable).resolve().parents[1]
             sources = InstalledSources(directory, request.build_dir, [prefix / "lib", prefix / "bin"])
         else:
             env = as_installed.for_program(env, build)
             sources = InstalledSources(directory, request.build_dir, [], Path(locate(self.argv[0])))
         finding_builder = FindingBuilder(Symbolizer(cache / "symbols"), sources, rules)
-        history = History.load(cache / f"history-{PROFILE}.json")
-        return Prepared(request, interpreter, build, env, finding_builder, history, {})
+        return Prepared(request, build, env, finding_builder)
 
-    def _discover(self, prepared: Prepared, executor: Executor) -> testing.Found:
-        installed = prepared.build.installed
-        if installed and prepared.interpreter:
-            python = collect_python(executor.context, executor.launcher, installed, prepared.interpreter)
-            return testing.Found([python.suite] if python.suite.tests else [], python)
-        prepared.emit(Unchecked(PROFILE, "Leaks in other programs that this one starts."))
+    def _discover(self, executor: Executor) -> Found:
+        context, build = executor.context, executor.context.build
+        if build.installed and build.interpreter:
+            session = PytestSession(collect_python(context, executor.launcher, build.installed, build.interpreter))
+            return Found([session.suite] if session.suite.tests else [], (session,))
+        context.emit(Unchecked(PROFILE, "Leaks in other programs that this one starts."))
         argv = (locate(self.argv[0]), *self.argv[1:])
-        return testing.Found([Suite(self.name, (Test(self.name),), argv, self.request.directory)])
+        return Found([Suite(self.name, (Test(self.name),), argv, self.request.directory)])
 
     def _why_unchecked(self, has_run: bool, logs: Path) -> Problem | None:
         if not has_run:

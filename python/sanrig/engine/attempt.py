@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from sanrig.checkers.logs.crash_log import without_runner_frames
 from sanrig.checkers.logs.runtime_errors import RuntimeFault
+from sanrig.core.exits import Exit, Stop
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Finding, Problem, SetAside, Status
-from sanrig.core.process import Exit, Stop
 from sanrig.engine.job import Job
 from sanrig.frameworks.ctest import judge
 from sanrig.frameworks.suite import ReportedCase, Suite, Test

@@ -1,4 +1,4 @@
-"""Runs the pytest tests that may have leaked again, with whole stacks. docs/leaks.md explains the method."""
+"""Runs the tests that a framework suspects of leaks again, with whole stacks. docs/leaks.md explains the method."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,8 +9,7 @@ from sanrig.core.model import SetAside, Status
 from sanrig.engine.attempt import Attempt
 from sanrig.engine.job import Parallel, RunOptions, Step
 from sanrig.engine.suite_run import SuiteRun
-from sanrig.frameworks.suite import Test
-from sanrig.pytests.framework import Mode, Pytest
+from sanrig.frameworks.suite import Repeat, Test
 
 PATIENCE = 10  # a whole stack for each allocation is slow
 WORTH_A_PROCESS = 50  # suspects
@@ -44,18 +43,18 @@ def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[se
     ordered = _quickest_first(suspects, first)
     size = max(WORTH_A_PROCESS, -(-len(ordered) // run.policy.workers))
     parts = [ordered[start : start + size] for start in range(0, len(ordered), size)]
-    answers = yield Parallel([_repeat(run, Mode.CONFIRM, part, part) for part in parts])
+    answers = yield Parallel([_repeat(run, Repeat.CONFIRM, part, part) for part in parts])
     attempts: list[Attempt] = [attempt for answer in answers for attempt in answer]
     unsettled = _unsettled(run, first, set(first.suspects).intersection(suspects), attempts)
     groups = {test.group for test in unsettled}
     own_files = [test for test in first.outcomes if test.group in groups]
     if unsettled:
-        attempts += yield from _repeat(run, Mode.TRACE, own_files, unsettled)
+        attempts += yield from _repeat(run, Repeat.TRACE, own_files, unsettled)
         unsettled = _unsettled(
             run, first, set(unsettled) - _named(attempts, first, SetAsideKind.ONE_TIME_ALLOCATION), attempts
         )
     if unsettled and len(own_files) < len(first.outcomes):
-        attempts += yield from _repeat(run, Mode.TRACE, list(first.outcomes), unsettled)
+        attempts += yield from _repeat(run, Repeat.TRACE, list(first.outcomes), unsettled)
         unsettled = _unsettled(run, first, set(unsettled), attempts)
     _close(run, [test for test in suspects if first.outcomes[test].status is Status.PASSED], unsettled, attempts)
     return _innocent(first, attempts)
@@ -81,13 +80,13 @@ def _quickest_first(suspects: Sequence[Test], first: Attempt) -> list[Test]:
     return [test for tests in sorted(files, key=lambda tests: seconds(tests[0])) for test in tests]
 
 
-def _repeat(run: SuiteRun, mode: Mode, tests: Sequence[Test], traced: Sequence[Test]) -> Step[list[Attempt]]:
-    reason = "they may have leaked" if mode is Mode.CONFIRM else "a leak did not come back alone"
+def _repeat(run: SuiteRun, mode: Repeat, tests: Sequence[Test], traced: Sequence[Test]) -> Step[list[Attempt]]:
+    reason = "they may have leaked" if mode is Repeat.CONFIRM else "a leak did not come back alone"
     options = RunOptions(
         may_fork=True,
-        needs_all=mode is Mode.TRACE,
+        needs_all=mode is Repeat.TRACE,
         repeats_tests=True,
-        framework=Pytest(mode, tuple(traced)),
+        framework=run.suite.framework and run.suite.framework.repeating(mode, traced),
         patience=PATIENCE,
     )
     attempts = []

@@ -1,7 +1,7 @@
 """Settles what shards left in doubt, by running the tests in the project's own order."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
@@ -9,11 +9,9 @@ from sanrig.engine import attribution, failures, recheck
 from sanrig.engine.accounting import BadExit, symptoms_of
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.job import RunOptions, Step
+from sanrig.engine.order import Order
+from sanrig.engine.suite_run import SuiteRun
 from sanrig.frameworks.suite import Test
-from sanrig.pytests.framework import Pytest
-
-if TYPE_CHECKING:
-    from sanrig.engine.shared_process import SharedProcess
 
 REPLAY_SECONDS = 30.0  # beyond this, a test that also fails with only its own file or suite is not replayed in full
 MOST_DIAGNOSED = 5
@@ -22,7 +20,22 @@ FAILS_IN_SHARD = "It failed in a process that sanrig had started for some of the
 _OWN_GROUP_ONLY = "It was replayed only with its own file or suite. -j 1 runs it after all the tests before it."
 
 
-def conclude(run: "SharedProcess") -> Step[None]:
+class OrderedRun(SuiteRun):
+    """The run of a suite whose verdict is what its tests do in one process, in their order."""
+
+    order: Order
+    exit_cause: Test | None = None  # the test that its bad exits have been traced to
+
+    @abstractmethod
+    def replay(self, tests: Sequence[Test], reason: str) -> Step[Attempt]:
+        """Run the tests in one process, without tracing again the findings that have been traced."""
+
+    @abstractmethod
+    def commit(self, tests: Sequence[Test]) -> None:
+        """Publish the outcomes that will not change. A failure waits for its replay, and for its retries."""
+
+
+def conclude(run: OrderedRun) -> Step[None]:
     order = run.order
     yield from _replay_doubts(run)
     failed = [test for test, outcome in order.outcomes.items() if outcome.status.is_failure]
@@ -37,14 +50,14 @@ def conclude(run: "SharedProcess") -> Step[None]:
     _attribute_exits(run)
 
 
-def _attribute_exits(run: "SharedProcess") -> None:
+def _attribute_exits(run: OrderedRun) -> None:
     """Once the project's own process has a bad exit with a cause, those of its parts have the same."""
     if run.exit_cause:
         for attempt in run.accounts.showing(run.suite, BadExit()):
             run.accounts.attribute_exit(attempt, run.exit_cause)
 
 
-def _replay_doubts(run: "SharedProcess") -> Step[None]:
+def _replay_doubts(run: OrderedRun) -> Step[None]:
     order = run.order
     yield from _convict(run, [test for test in order.doubts if _needs_no_replay(run, test)])
     if order.doubts and (run.size_limit or order.seconds(order.up_to(order.doubts)) > REPLAY_SECONDS):
@@ -56,7 +69,7 @@ def _replay_doubts(run: "SharedProcess") -> Step[None]:
         yield from _convict(run, [test for test in order.doubts if is_stuck or _needs_no_replay(run, test)])
 
 
-def _needs_no_replay(run: "SharedProcess", test: Test) -> bool:
+def _needs_no_replay(run: OrderedRun, test: Test) -> bool:
     """It ended its process with a bug that is known to be real."""
     attempt = run.order.doubts[test]
     if attempt.culprit != test or not attempt.findings:
@@ -64,7 +77,7 @@ def _needs_no_replay(run: "SharedProcess", test: Test) -> bool:
     return attempt not in run.order.held or all(finding.id in run.order.proven for finding in attempt.findings)
 
 
-def _replay_own_groups(run: "SharedProcess") -> Step[None]:
+def _replay_own_groups(run: OrderedRun) -> Step[None]:
     order = run.order
     doubts = list(order.doubts)
     groups = {test.group for test in doubts}
@@ -81,7 +94,7 @@ def _replay_own_groups(run: "SharedProcess") -> Step[None]:
             yield from _convict(run, [test])
 
 
-def _convict(run: "SharedProcess", tests: Sequence[Test]) -> Step[None]:
+def _convict(run: OrderedRun, tests: Sequence[Test]) -> Step[None]:
     order = run.order
     for test in tests:
         attempt = order.doubts.get(test)
@@ -96,7 +109,7 @@ def _convict(run: "SharedProcess", tests: Sequence[Test]) -> Step[None]:
             yield from run.settle([test], "to find the test that a report belongs to")
 
 
-def _retry(run: "SharedProcess", failed: list[Test]) -> Step[list[Test]]:
+def _retry(run: OrderedRun, failed: list[Test]) -> Step[list[Test]]:
     """In order too, or a test that fails after another would pass for flaky. Returns those that still fail."""
     for _ in range(run.policy.retries):
         if not failed:
@@ -113,7 +126,7 @@ def _retry(run: "SharedProcess", failed: list[Test]) -> Step[list[Test]]:
     return failed
 
 
-def _diagnose(run: "SharedProcess", test: Test) -> Step[None]:
+def _diagnose(run: OrderedRun, test: Test) -> Step[None]:
     """Tell the user if the failure needs other tests."""
     tests, outcome = run.order.up_to([test]), run.order.outcomes[test]
     if len(tests) == 1 or outcome.status is Status.TIMEOUT or outcome.seconds > failures.SHORT_SECONDS:
@@ -133,7 +146,7 @@ def _diagnose(run: "SharedProcess", test: Test) -> Step[None]:
     run.results.annotate(test, f"Order-dependent: it passes alone, and fails after {cause}.")
 
 
-def _explain(run: "SharedProcess", attempt: Attempt) -> Step[None]:
+def _explain(run: OrderedRun, attempt: Attempt) -> Step[None]:
     """Excuse what a process showed out of order. All but a failed assertion must show again, or it is a flaky bug."""
     suite, order = run.suite, run.order
     symptoms = [symptom for symptom in symptoms_of(attempt) if run.accounts.is_open(attempt, symptom)]
@@ -158,7 +171,7 @@ def _explain(run: "SharedProcess", attempt: Attempt) -> Step[None]:
             run.results.annotate(test, reason)
 
 
-def blame_exit(run: "SharedProcess", attempt: Attempt) -> Step[None]:
+def blame_exit(run: OrderedRun, attempt: Attempt) -> Step[None]:
     """The project's own process went wrong outside its tests, which fails it under the project's runner."""
     suite = run.suite
     if run.exit_cause:
@@ -168,7 +181,7 @@ def blame_exit(run: "SharedProcess", attempt: Attempt) -> Step[None]:
         run.exit_cause = failed[0]
         return
     run.exit_cause = Test(suite.name)
-    if isinstance(suite.framework, Pytest) and not attempt.exit.is_abnormal:  # a hook's verdict on all the tests
+    if suite.is_python and not attempt.exit.is_abnormal:  # a hook's verdict on all the tests
         note = f"its session {attempt.exit} after the tests"
         run.results.record(Test(suite.name), Outcome(Status.FAILED, 0.0, note, attempt.output))
         return

@@ -14,20 +14,19 @@ from sanrig.engine.job import Parallel, RunOptions, Step, Watch
 from sanrig.engine.narrowing import split
 from sanrig.engine.order import Order
 from sanrig.engine.planning.shards import Shard
-from sanrig.engine.suite_run import RunState, SuiteRun
+from sanrig.engine.suite_run import RunState
 from sanrig.frameworks.suite import Suite, Test
 
 PROBE_SIZE = 3  # cases that run before any others: most programs that change their state do so at once
 
 
-class SharedProcess(SuiteRun):
+class SharedProcess(replay.OrderedRun):
     def __init__(self, suite: Suite, state: RunState) -> None:
         super().__init__(suite, state)
         self._own = set(suite.tests)  # the others are those of other partitions
         self._is_watched = self.policy.can_watch(suite)
         self.order = Order(suite, doubts_any_kind=self._is_watched and bool(suite.whole))
         self._whole_reason = ""  # why shards cannot stand in for the whole
-        self.exit_cause: Test | None = None  # the test that its bad exits have been traced to
         self._confirmed: set[Test] = set()
         self._overhead = math.inf  # the least so far
 
@@ -124,7 +123,6 @@ class SharedProcess(SuiteRun):
         return found
 
     def replay(self, tests: Sequence[Test], reason: str) -> Step[Attempt]:
-        """One process, in which the findings that have been traced already are not traced again."""
         attempt = yield from self.attempt(self.fitting(tests), reason, RunOptions(may_fork=not self._is_watched))
         traced = {finding.id for finding in attempt.findings if not self.accounts.is_open(attempt, finding.id)}
         if not self.shrink_after(attempt):
@@ -182,7 +180,6 @@ class SharedProcess(SuiteRun):
         yield from attribution.blame_several(self, attempt, found | set(traced))
 
     def commit(self, tests: Sequence[Test]) -> None:
-        """Publish the outcomes that will not change. A failure waits for its replay, and for its retries."""
         for test in tests:
             outcome = self.order.outcomes[test]
             is_final = self.order.is_judged(test) and not self.policy.retries

@@ -7,8 +7,9 @@ import heapq
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from sanrig.core.errors import CannotVouch
@@ -49,11 +50,18 @@ class _Task:
 
 
 class Engine:
-    def __init__(self, suites: Sequence[Suite], results: Results, history: History, policy: Policy) -> None:
+    def __init__(
+        self,
+        suites: Sequence[Suite],
+        results: Results,
+        history: History,
+        policy: Policy,
+        exists: Callable[[Path], bool],
+    ) -> None:
         self.results = results
         self.is_stopped = False
         self.finished_suites: list[Suite] = []  # for the caller to empty
-        self._state = RunState(results, Accounts(results), history, policy, suites)
+        self._state = RunState(results, Accounts(results), history, policy, suites, exists)
         self._capacity = Capacity(policy.workers)
         self._ready: list[tuple[tuple[float, ...], int, _Task]] = []
         self._running: dict[Job, _Task] = {}

@@ -1,10 +1,10 @@
 """What the two ways of running a suite have in common: `SeparateCases` and `SharedProcess`."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
@@ -28,6 +28,7 @@ class RunState:
     history: History
     policy: Policy
     suites: Sequence[Suite]
+    exists: Callable[[Path], bool]  # an earlier test may make a file that a suite requires
     quiet_seconds: float = QUIET_SECONDS
 
     @cached_property
@@ -117,5 +118,5 @@ class SuiteRun(ABC):
         for setter in self.state.setters:
             if setter.rules.fixtures_setup & suite.rules.fixtures_required and self.results.is_broken(setter):
                 return f"its fixture's set-up, {setter.name}, failed"
-        missing = [name for name in suite.rules.required_files if not os.path.exists(suite.cwd / name)]
+        missing = [name for name in suite.rules.required_files if not self.state.exists(suite.cwd / name)]
         return f"the file that it requires, {missing[0]}, does not exist" if missing else ""

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from sanrig.core.events import Remark
+from sanrig.core.exits import Exit
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside, Status
-from sanrig.core.process import Exit
 from sanrig.engine import attribution, failures, reported_cases
 from sanrig.engine.accounting import failures_of
 from sanrig.engine.attempt import Attempt, Outcome

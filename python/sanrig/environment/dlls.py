@@ -18,7 +18,7 @@ from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
 
 def dll_folders(build: Build, program: Artifact | None, is_python: bool = False) -> tuple[str, ...]:
     """Those of the program's own DLLs first, then the build's others, then the compiler's."""
-    everything = build.installed.artifacts if is_python and build.installed else build.artifacts
+    everything = build.products if is_python else build.artifacts
     libraries = [*(build.libraries_of(program) if program else ()), *everything]
     own = (str(artifact.path.parent) for artifact in libraries if artifact.path.suffix.lower() == ".dll")
     return tuple(dict.fromkeys([*own, *build.toolchain.dll_folders]))
@@ -29,7 +29,7 @@ def stage_runtime(build: Build) -> None:
     if not (runtime := build.toolchain.runtime(build.profile.sanitizers)):
         return
     tree = build.tree.path.resolve()
-    modules = build.installed.artifacts if build.installed else ()
+    modules = build.packaged
     programs = [a for a in build.artifacts if a.binary.kind == "program" and a.path.is_relative_to(tree)]
     # Python 3.8 and later look beside an extension module, and not on PATH.
     for folder in {artifact.path.parent for artifact in modules}:

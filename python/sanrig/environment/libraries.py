@@ -21,7 +21,7 @@ def library_path(build: Build, program: Artifact | None, is_python: bool = False
         return dll_folders(build, program, is_python)
     if not build.toolchain.runtime(build.profile.sanitizers):
         return ()
-    everything = build.installed.artifacts if is_python and build.installed else build.artifacts
+    everything = build.products if is_python else build.artifacts
     own = _folders([program, *build.libraries_of(program)]) if program else []
     contested = _contested(everything)
     others = [folder for folder in _folders(everything) if folder not in contested]

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from sanrig.build.result import Build
-from sanrig.core.process import Command, Stop, spawn, supervise
+from sanrig.core.exits import Stop
+from sanrig.core.process import Command, spawn, supervise
 from sanrig.execute.context import RunContext
 from sanrig.execute.launching import Launcher
 from sanrig.frameworks.ctest import without_valgrind

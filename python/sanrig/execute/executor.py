@@ -11,8 +11,8 @@ from sanrig.checkers.log_folder import Logs, log_files
 from sanrig.checkers.logs.crash_log import crash_stack
 from sanrig.checkers.logs.processes import LeakCheck, Process, read_processes
 from sanrig.core.events import Detail
+from sanrig.core.exits import Exit
 from sanrig.core.model import Problem, Span, Status
-from sanrig.core.process import Exit
 from sanrig.engine.attempt import Attempt, Evidence
 from sanrig.engine.job import Job, Watch
 from sanrig.execute import evidence, state_watch, unclaimed
@@ -23,7 +23,6 @@ from sanrig.execute.runner_run import RunnerRun
 from sanrig.execute.sweep import Ending, Receipt
 from sanrig.execute.transcript import LOG_LIMIT, Transcript
 from sanrig.frameworks.suite import Message, Suite, Topic
-from sanrig.pytests.framework import Pytest
 
 
 class Executor:
@@ -40,7 +39,7 @@ class Executor:
             if not each.start_error:
                 self.jobs[each.folder] = each.job
                 self.context.trail.endings[each.folder] = _ending(each)
-        if isinstance(job.framework, Pytest) and not attempt.was_forked and self.python_session is None:
+        if job.suite.is_python and not attempt.was_forked and self.python_session is None:
             self.python_session = attempt.output
         return attempt
 
@@ -139,7 +138,7 @@ class Executor:
         job, env = attempt.job, self.context.env
         is_childs = bool(logs.pids) and str(pid) not in logs.pids
         if job.framework and (is_childs or job.options.to_stderr) and not attempt.interrupted and job.tests:
-            is_native = not isinstance(job.framework, Pytest)
+            is_native = not job.suite.is_python
             sources = self.context.finding_builder.sources
             is_death_test = is_native and evidence.is_death_test(job.tests[0], found.findings, sources)
             return replace(found, set_exit_code=False, ended_process=False, is_death_test=is_death_test)
@@ -173,7 +172,7 @@ class Executor:
         is_accounted = pid in processes or (started.server is not None and started.server.is_accounted)
         had_to_check = is_accounted and not has_gone_wrong and not attempt.exit.is_abnormal
         missed = list(evidence.missed_leak_checks(name, logs, processes, pid if had_to_check else None))
-        is_python = isinstance(job.framework, Pytest)
+        is_python = job.suite.is_python
         if is_python and attempt.outcomes and not has_gone_wrong and all(m.topic != Topic.DONE for m in messages):
             message = f"pytest {attempt.exit} before its check for leaks had finished."
             missed.append(Problem(message, f"Read {attempt.folder.resolve() / 'output.txt'}\n{evidence.WITHOUT_LEAKS}"))

@@ -20,7 +20,6 @@ from sanrig.execute.transcript import Transcript
 from sanrig.frameworks.suite import Suite
 from sanrig.proof.host import needs_preload
 from sanrig.proof.instrumentation import LOADER_LOG, program_of
-from sanrig.pytests.framework import Pytest
 
 WORTH_A_SERVER = 4  # processes of one program
 READY_SECONDS = 60
@@ -57,7 +56,7 @@ class Launcher:
         return is_plain and context.build.toolchain.system == "linux" and self._helper is not None
 
     def launch(self, suite: Suite, logs: Path, in_package: bool = False) -> Launch:
-        build, is_python = self._context.build, in_package or isinstance(suite.framework, Pytest)
+        build, is_python = self._context.build, in_package or suite.is_python
         key = (str(is_python), str(suite.cwd), *suite.argv[: len(build.toolchain.emulator) + 1])
         if key not in self._library_paths:
             self._library_paths[key] = library_path(build, None if is_python else program_of(suite, build), is_python)
@@ -165,9 +164,7 @@ class Launcher:
         folder = self._context.new_log_folder()
         variables = self._context.env.variables(replace(self.launch(suite, folder), preload=preload))
         command = Command(suite.argv, suite.cwd, variables | more)
-        server = Server(
-            command, Transcript(folder / "output.txt", None, lambda _: None), isinstance(suite.framework, Pytest)
-        )
+        server = Server(command, Transcript(folder / "output.txt", None, lambda _: None), suite.is_python)
         server.await_ready(seconds, self._context.cancelled)
         return server
 

@@ -5,8 +5,9 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from sanrig.core.events import CaseFinished, Detail
+from sanrig.core.exits import Exit, Stop
 from sanrig.core.model import Status
-from sanrig.core.process import Child, Exit, Stop, supervise
+from sanrig.core.process import Child, supervise
 from sanrig.core.process.resources import largest_rss_mib
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.job import Job
@@ -15,7 +16,6 @@ from sanrig.execute.transcript import Transcript
 from sanrig.frameworks.ctest import judge
 from sanrig.frameworks.reported import reported_cases
 from sanrig.frameworks.suite import Finished, Message, ReportedCase, Signal, Started, Test, Topic
-from sanrig.pytests.framework import Pytest
 
 START_PATIENCE = 500  # times a framework's usual start, before the first test and after the last
 PROGRESS_SECONDS = 0.2  # a process that ends sooner is counted by its results
@@ -110,7 +110,7 @@ class Monitor:
 
     def _attempt(self, ending: Exit) -> Attempt:
         job, transcript = self._job, self.transcript
-        is_mute = not transcript.has_heard and not isinstance(job.framework, Pytest)
+        is_mute = not transcript.has_heard and not job.suite.is_python
         needs_all = job.suite.reads_output and (is_mute or len(job.tests) == 1)
         self._judge_passed_over(ending)
         return Attempt(

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sanrig.core.events import Detail, Progress
+from sanrig.core.exits import Exit, Stop
 from sanrig.core.masking import Secrets
-from sanrig.core.process import Child, Exit, Stop, supervise
+from sanrig.core.process import Child, supervise
 from sanrig.engine.job import Job
 from sanrig.execute.context import RunContext
 from sanrig.execute.transcript import Transcript

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from sanrig.checkers.log_folder import log_files
 from sanrig.checkers.logs.log_files import SANITIZER_LOG
 from sanrig.checkers.logs.processes import read_processes
+from sanrig.core.exits import Exit, Stop
 from sanrig.core.model import Invocation, Span, Status
-from sanrig.core.process import Exit, Stop, spawn
+from sanrig.core.process import spawn
 from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.job import Job
 from sanrig.execute import unclaimed

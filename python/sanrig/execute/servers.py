@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sanrig.checkers.logs.log_files import SANITIZER_LOG
 from sanrig.checkers.logs.processes import read_processes
-from sanrig.core.process import Child, Command, Exit, forkserver, orphans, spawn, supervise
+from sanrig.core.exits import Exit
+from sanrig.core.process import Child, Command, forkserver, orphans, spawn, supervise
 from sanrig.execute.transcript import Transcript
 
 CLOSE_SECONDS = 60

@@ -1,16 +1,15 @@
 """Runs the selected tests of one build to their verdicts, and accounts for what is left when they have ended."""
 
-import re
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sanrig.checkers.log_folder import log_files
-from sanrig.core.events import Remark, TestsPlanned
+from sanrig.core.events import TestsPlanned
 from sanrig.core.kinds import SetAsideKind
-from sanrig.core.model import SetAside, Status
+from sanrig.core.model import SetAside
 from sanrig.core.process.resources import WINE_ASAN_MIB, default_workers
-from sanrig.engine.attempt import Outcome
 from sanrig.engine.planning.history import History
 from sanrig.engine.planning.shards import Policy
 from sanrig.engine.results import Results
@@ -21,13 +20,11 @@ from sanrig.execute.dispatcher import Dispatcher
 from sanrig.execute.evidence import without_preload_problem
 from sanrig.execute.executor import Executor
 from sanrig.execute.sweep import sweep
-from sanrig.frameworks.suite import Suite, Test
-from sanrig.pytests.collection import PYTEST_NO_TESTS, Collection
+from sanrig.frameworks.suite import Suite
 
 _OUTLIVED = "It came from a process that outlived this test."
 _UNCLAIMED = "It came from a process that outlived its test."
 _LISTED = "It happened as the program listed its cases."
-_COVERAGE_TABLE = re.compile(r"(?ms)^Name +Stmts .*?^TOTAL .*?$")  # pytest-cov's
 
 
 def worker_count(context: RunContext) -> int:
@@ -56,30 +53,14 @@ def run_suites(suites: Sequence[Suite], executor: Executor, results: Results, hi
         context.emit(TestsPlanned(context.build.profile.name, ids, 1 if is_one_process else policy.workers, runner))
     elif runner:
         context.build.tree.announce(f"Running {runner}")
+    for suite in suites:
+        if suite.reset:
+            suite.reset()
     with unclaimed.collecting(context):
         for _ in range(request.repeat):
             if not context.cancelled.is_set():
-                Dispatcher(Engine(suites, results, history, policy), executor, policy.workers).run()
-
-
-def close_python(python: Collection, executor: Executor, results: Results) -> None:
-    """Unless it ran the tests itself, the process that collected them ends pytest's session for all its forks."""
-    context, server = executor.context, python.server
-    server.close(2 if context.cancelled.is_set() else 60)
-    evidence = python.evidence(context)
-    results.take_statements(evidence)
-    for finding in (*evidence.findings, *evidence.placed):
-        results.announce_outside_tests(finding, python.suite.tests)
-    has_run = any(results.status(test).ran for test in python.suite.tests)
-    if has_run and server.exit and not (server.has_run_job or context.cancelled.is_set() or evidence.set_exit_code):
-        # Where a fresh pytest ran the tests, this session saw none of them, and its hooks' verdict means nothing.
-        has_failed = server.exit.code not in (0, PYTEST_NO_TESTS) and executor.python_session is None
-        if has_failed or server.exit.is_abnormal:
-            status = Status.CRASHED if server.exit.is_abnormal else Status.FAILED
-            note = f"its session {server.exit} after the tests"
-            results.record(Test(python.suite.name), Outcome(status, 0.0, note, server.transcript.recent()))
-    if table := _COVERAGE_TABLE.search(executor.python_session or server.transcript.recent()):
-        results.events.append(Remark(table[0]))
+                engine = Engine(suites, results, history, policy, os.path.exists)
+                Dispatcher(engine, executor, policy.workers).run()
 
 
 def report_late(executor: Executor, results: Results) -> None:

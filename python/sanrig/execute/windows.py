@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from sanrig.core import windows_codes
 from sanrig.core.model import Problem
-from sanrig.core.process import windows_codes
 from sanrig.engine.attempt import Attempt
 from sanrig.environment.dlls import missing_dlls, search_path
 from sanrig.execute.context import RunContext

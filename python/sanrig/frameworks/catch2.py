@@ -7,7 +7,7 @@ from html import unescape
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
-from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
+from sanrig.frameworks.suite import Boundaries, Framework, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
 
 # Options that only shape the output, with how many values follow each. sanrig needs its own reporter.
@@ -17,7 +17,7 @@ _BOUNDARIES = Boundaries("<TestCase name=", ("</TestCase>",), (), own_symbols=("
 
 
 @frozen
-class Catch2:
+class Catch2(Framework):
     version: int
     names: tuple[str, ...] = ()  # of all the program's listed cases
     own_filter: tuple[str, ...] = ()  # the project's arguments

@@ -8,7 +8,7 @@ from html import unescape
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
-from sanrig.frameworks.suite import Boundaries, Reader, Suite, Test
+from sanrig.frameworks.suite import Boundaries, Framework, Reader, Suite, Test
 from sanrig.frameworks.xml_stream import XmlReader
 
 ARGUMENT_LIMIT = 30_000  # within what every system takes
@@ -22,7 +22,7 @@ _BOUNDARIES = Boundaries("<TestCase name=", ("</TestCase>",), (), own_symbols=("
 
 
 @frozen
-class Doctest:
+class Doctest(Framework):
     positions: dict[str, int] = field(default_factory=dict)  # by id, from 1, among the cases that the filters pass
     unnameable: frozenset[str] = frozenset()  # the ids of cases that can only be selected by position
     boundaries: Boundaries = _BOUNDARIES

@@ -10,7 +10,19 @@ from pathlib import Path
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
 from sanrig.frameworks.gtest_filters import Listing
-from sanrig.frameworks.suite import Boundaries, Finished, Message, Reader, Rules, Signal, Started, Suite, Test, Topic
+from sanrig.frameworks.suite import (
+    Boundaries,
+    Finished,
+    Framework,
+    Message,
+    Reader,
+    Rules,
+    Signal,
+    Started,
+    Suite,
+    Test,
+    Topic,
+)
 
 # A test's own output may end without a newline, so a marker can stand anywhere in a line.
 _MARKER = re.compile(r"\[ *(RUN|OK|FAILED|SKIPPED|=+) *\] (.*?)(?:, where .*?)?(?: \((\d+) ms\))?$")
@@ -35,7 +47,7 @@ _BOUNDARIES = Boundaries(
 
 
 @frozen
-class GoogleTest:
+class GoogleTest(Framework):
     listing: Listing = field(default_factory=Listing, compare=False)
     own_filter: tuple[str, ...] = ()  # the project's arguments
     boundaries: Boundaries = _BOUNDARIES

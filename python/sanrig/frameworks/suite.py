@@ -98,7 +98,24 @@ class Boundaries(NamedTuple):
     own_symbols: tuple[str, ...]  # patterns for its libraries, and for its variables' mangled names from the scope on
 
 
+class Repeat(StrEnum):
+    """How a process runs its tests, for a framework that checks each one for leaks."""
+
+    RUN = "run"  # each test once, to name the suspects of leaks
+    CONFIRM = "confirm"  # each test several times in a row
+    TRACE = "trace"  # all the tests in their order, then again, each time with fresh fixtures
+
+
 class Framework(Protocol):
+    @property
+    def is_python(self) -> bool:
+        """Whether its process is an interpreter that runs sanrig's worker, which speaks for it even with no test."""
+        return False
+
+    def repeating(self, mode: Repeat, traced: Sequence[Test]) -> "Framework":
+        """Return the framework that runs suspects again. The `traced` ones get whole stacks, and their reports."""
+        return self
+
     @property
     def boundaries(self) -> Boundaries | None:
         """None if its processes cannot be watched."""
@@ -178,7 +195,12 @@ class Suite:
     is_narrowed: bool = False  # the user selected only some of its tests
     whole: tuple[Test, ...] = ()  # all that were selected, where `tests` is one machine's share of that one process
     runner: Runner | None = None  # the project's own, which then starts the tests in place of `argv`
+    reset: Callable[[], object] | None = None  # removes what its last run made; a runner does that itself
     programs: ProgramFilter = ProgramFilter()  # noqa: RUF009
+
+    @property
+    def is_python(self) -> bool:
+        return self.framework is not None and self.framework.is_python
 
     @property
     def listed(self) -> list[Test]:

@@ -17,10 +17,11 @@ from sanrig.checkers.logs.runtime_errors import RuntimeFault
 from sanrig.checkers.options import VARIABLES
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
+from sanrig.core.exits import Stop
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
-from sanrig.core.process import Command, Stop, spawn, supervise
+from sanrig.core.process import Command, spawn, supervise
 from sanrig.environment import Launch, RunEnv
 from sanrig.proof.probe_program import build_probe, build_with, lacking_runtime
 from sanrig.toolchain.model import HOST_SYSTEM

@@ -34,7 +34,7 @@ def _is_instrumented(artifact: Artifact, build: Build) -> bool:
 def verify_build(build: Build) -> Iterator[Event]:
     failed = link_inputs(build).failed
     failures = [f"{name}, which failed to build:\n{error}" for name, error in failed.items()]
-    artifacts = build.installed.artifacts if build.installed else build.artifacts
+    artifacts = build.products
     if build.installed and build.profile.sanitizers and not artifacts:
         logs = (build.tree.path / "logs").resolve()
         hint = f"Its build may have fallen back to pure Python, or need an option (-D). The logs are in {logs}"

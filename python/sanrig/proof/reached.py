@@ -31,7 +31,6 @@ from sanrig.proof.instrumentation import (
     some,
 )
 from sanrig.proof.own_allocator import allocator_problem, own_allocators
-from sanrig.pytests.framework import Pytest
 
 IMPORTS = "imports"
 INSTRUMENTED_CODE = "instrumented code"
@@ -86,7 +85,7 @@ def unstarted_programs(folders: Sequence[Path], build: Build) -> Iterator[Event]
 
 def _starts_checked_code(suite: Suite, build: Build) -> bool:
     """`verify_imports` checks pytest."""
-    return isinstance(suite.framework, Pytest) or runs_checked_code(suite, build)
+    return suite.is_python or runs_checked_code(suite, build)
 
 
 def _nothing_reached(build: Build) -> Problem:
@@ -214,7 +213,7 @@ def _imported(log: Path) -> list[str]:
 
 def verify_imports(logs: Path, build: Build) -> Iterator[Event]:
     """Each Python process has logged which native files it loaded under the names of the project's."""
-    own = build.installed.artifacts if build.installed else ()
+    own = build.packaged
     loaded = {Path(path).resolve() for log in logs.glob(f"*/{LOADED_LOG}.*") for path in _imported(log)}
     libraries = [artifact for artifact in own if artifact.binary.kind == "library"]
     unused = [artifact for artifact in libraries if artifact.path not in loaded]

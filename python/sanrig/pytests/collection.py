@@ -58,23 +58,19 @@ def collect_python(
     collect = partial(_collect, context, launcher, installed, interpreter)
     collection = collect()
     if collection.vendored and collection.has_errors:  # they need their own build, so the project must leave them out
-        _discard(collection, launcher)
+        collection.server.close()
         for folder in collection.vendored:
             name = os.path.relpath(folder, context.build.project.directory)
             context.unchecked(f"Tests under {name}/, a vendored folder that was left out after a collection error.")
         collection = collect(ignored=collection.vendored)
     if paths := _installed_tests(collection, context, installed):
-        _discard(collection, launcher)
+        collection.server.close()
         collection = collect(paths)
     for text in collection.said.unchecked:
         context.unchecked(text)
     for problem in collection.said.problems:
         context.emit(problem)
     return collection
-
-
-def _discard(collection: Collection, launcher: Launcher) -> None:
-    collection.server.close()
 
 
 def _installed_tests(collection: Collection, context: RunContext, installed: Installed) -> list[str]:

@@ -2,30 +2,27 @@
 
 import json
 from collections.abc import Sequence
-from enum import StrEnum
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
-from sanrig.frameworks.suite import Finished, Message, Reader, Signal, Started, Test
+from sanrig.frameworks.suite import Finished, Message, Reader, Repeat, Signal, Started, Test
 
 MARK = "\x1esanrig "
 
 
-class Mode(StrEnum):
-    RUN = "run"  # each test once, to name the suspects of leaks
-    CONFIRM = "confirm"  # each test several times in a row
-    TRACE = "trace"  # all the tests in their order, then again, each time with fresh fixtures
-
-
 @frozen
 class Pytest:
-    mode: Mode = Mode.RUN
+    mode: Repeat = Repeat.RUN
     traced: tuple[Test, ...] = ()  # their allocations keep whole stacks, and their leaks are reported
+    is_python: bool = True
     boundaries: None = None
     cue: bytes = MARK.encode()
     start_seconds: float = 0.15
     test_seconds: float = 0.03
+
+    def repeating(self, mode: Repeat, traced: Sequence[Test]) -> "Pytest":
+        return Pytest(mode, tuple(traced))
 
     def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
         job = {"tests": [test.name for test in tests], "mode": self.mode, "traced": [t.name for t in self.traced]}

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sanrig.core.exits import Exit
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
-from sanrig.core.process import Command, Exit
+from sanrig.core.process import Command
 from sanrig.core.process.sealing import sealed
 from sanrig.frameworks.runner import Call, OnError, Result
 

@@ -9,7 +9,8 @@ from sanrig.archive.container import read_manifest
 from sanrig.archive.manifest import Manifest
 from sanrig.archive.packing import RUNTIME, host_name, probe_in
 from sanrig.archive.unpacking import Unpacker, carried_toolchain
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
+from sanrig.build.result import Build
 from sanrig.build.sources.code_files import checksum, is_code, own_files
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Unchecked
@@ -21,6 +22,7 @@ from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.settings import Request
 from sanrig.stages import preparation
+from sanrig.stages.discovery import registered_suites
 
 _NAMED = 8
 _FROM_OLDER_SANRIG = (
@@ -44,17 +46,18 @@ def prepare(request: Request, archive: Path, emit: Emit) -> preparation.Prepared
         emit(Unchecked(profile.name, absent))
     bare = _with_libraries(bare_environment(profile, toolchain, request.settings), unpacker)
     bare = preparation.probed(bare, request, emit, probe_in(unpacker.tree.path, toolchain.system))
-    prepared = preparation.verified(request, unpacker.result(), unpacker.interpreter, unpacker.env, bare)
+    build = replace(unpacker.result(), interpreter=unpacker.interpreter, tool_env=unpacker.env)
+    prepared = preparation.verified(request, build, bare)
     tree = unpacker.tree.path.resolve()
-    sources = _Sources(project.directory, request.build_dir, prepared.build.copies, tree / RUNTIME)
+    sources = _Sources(project.directory, request.build_dir, build.copies, tree / RUNTIME)
     # Patched binaries keep their build ids, so their symbols cannot share the usual cache.
     finding_builder = FindingBuilder(Symbolizer(tree / "symbols"), sources, suppression_rules(bare, request.settings))
     return replace(prepared, env=_with_libraries(prepared.env, unpacker), finding_builder=finding_builder)
 
 
-def pack(prepared: preparation.Prepared, archive: Path) -> None:
-    prepared.native_suites()  # listing them may write files that the tests need
-    packing.pack(prepared.request, prepared.interpreter, prepared.build, archive)
+def pack(request: Request, build: Build, archive: Path) -> None:
+    registered_suites(build, request.settings)  # CTest lists some tests by running their programs, and keeps the list
+    packing.pack(request, build, archive)
 
 
 def _adopted(request: Request, manifest: Manifest, archive: Path) -> Request:

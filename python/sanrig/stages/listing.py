@@ -4,11 +4,13 @@ import tempfile
 import threading
 from pathlib import Path
 
-from sanrig.build.project import identify
+from sanrig.build.identify import identify
 from sanrig.build.workspace import cache_dir
 from sanrig.core.errors import CannotVouch
 from sanrig.settings import Request
 from sanrig.stages import testing
+from sanrig.stages.discovery import discover
+from sanrig.stages.history_file import load_history
 from sanrig.stages.runs import aside, preparations, session
 
 
@@ -16,11 +18,11 @@ def list_tests(request: Request, compile: bool = True) -> list[str]:
     project, ids = identify(request.directory, request.settings), list[str]()
     with session(request, aside), tempfile.TemporaryDirectory(dir=cache_dir(request)) as logs:
         for prepare in preparations(request, project, aside, compile):
-            prepared = prepare()
-            found = testing.discover(prepared, testing.open_executor(prepared, Path(logs), threading.Event()))
-            if found.python:
-                found.python.server.close()
-            ids += (test.id for suite in testing.choose(found.suites, prepared) for test in suite.tests)
+            executor = testing.open_executor(prepare(), Path(logs), threading.Event())
+            context, found = executor.context, discover(executor)
+            found.close()
+            suites = testing.choose(found.suites, context, load_history(request, context.build.tree))
+            ids += (test.id for suite in suites for test in suite.tests)
     if not ids:
         raise CannotVouch("No test matches the selection.", "Run without --list to see why.")
     return list(dict.fromkeys(ids))

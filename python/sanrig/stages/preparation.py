@@ -7,12 +7,9 @@ from pathlib import Path
 
 from sanrig.build import advice, build_logs
 from sanrig.build.choice import Chooser
-from sanrig.build.compiling_tests import with_compilers
-from sanrig.build.interpreter import Interpreter
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.sources.places import origins
-from sanrig.build.systems import tests_of
 from sanrig.build.systems.protocols import BuildSystem
 from sanrig.build.tree import StepFailed
 from sanrig.build.workspace import OtherCompiler, Workspace, cache_dir, choose_toolchain
@@ -20,13 +17,11 @@ from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Remark, Unchecked
 from sanrig.core.frozen import frozen
-from sanrig.engine.planning.history import History
 from sanrig.environment import RunEnv, bare_environment, environment_for
 from sanrig.environment.setup import suppression_rules
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
-from sanrig.frameworks.suite import Suite
 from sanrig.proof.host import problems_with
 from sanrig.proof.instrumentation import verify_build
 from sanrig.settings import Profile, Request, Settings
@@ -35,25 +30,12 @@ from sanrig.stages import build_findings
 
 @frozen
 class Prepared:
-    """A verified build, and what it takes to run its code and read its reports."""
+    """A verified build, and what it takes to run its code and read its reports. A command passes the parts on."""
 
     request: Request
-    interpreter: Interpreter | None
     build: Build
     env: RunEnv
     finding_builder: FindingBuilder
-    history: History
-    tool_env: Mapping[str, str]  # for the build system's tools
-
-    @property
-    def emit(self) -> Emit:
-        return self.build.tree.emit
-
-    def native_suites(self) -> list[Suite]:
-        """All tests but pytest's, as the project's own runner knows them."""
-        settings = self.request.settings
-        suites = tests_of(self.build, settings).suites(self.build, settings, self.tool_env)
-        return with_compilers(suites, self.build.tree)
 
 
 def check_host(request: Request, profile: Profile, emit: Emit) -> RunEnv:
@@ -101,7 +83,7 @@ def prepare(
         raise CannotVouch(f"Profile {profile.name} has not been built in {request.build_dir}.", "Build it first.")
     if not compile:
         emit(Unchecked(profile.name, "Changes since the last build: --no-build tests what was built before."))
-    return verified(request, build, workspace.interpreter, workspace.env, bare)
+    return verified(request, replace(build, interpreter=workspace.interpreter, tool_env=workspace.env), bare)
 
 
 def _build(workspace: Workspace, system: BuildSystem, bare: RunEnv) -> None:
@@ -133,23 +115,20 @@ def _explained(project: Project) -> Iterator[None]:
         raise
 
 
-def verified(
-    request: Request, build: Build, interpreter: Interpreter | None, tool_env: Mapping[str, str], bare: RunEnv
-) -> Prepared:
+def verified(request: Request, build: Build, bare: RunEnv) -> Prepared:
     emit = build.tree.emit
     for event in verify_build(build):
         emit(event)
     _audit_release(build, request.settings, emit)
     finding_builder = _finding_builder(request, build.copies, bare)
-    history = History.load(cache_dir(request) / f"history-{build.tree.path.name}.json")
     env = environment_for(build, bare, suppression_rules(bare, request.settings))
-    return Prepared(request, interpreter, build, env, finding_builder, history, tool_env)
+    return Prepared(request, build, env, finding_builder)
 
 
 def _audit_release(build: Build, settings: Settings, emit: Emit) -> None:
     """Only printed. `sanrig audit` on the shipped files is what fails a release."""
     if build.profile.harden and not build.profile.sanitizers and build.all_artifacts:
-        paths = [artifact.path for artifact in (build.installed.artifacts if build.installed else build.artifacts)]
+        paths = [artifact.path for artifact in (build.products)]
 
         def run() -> str:
             from sanrig.release.audit import audit, render

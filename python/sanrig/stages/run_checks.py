@@ -8,19 +8,16 @@ from pathlib import Path
 
 from sanrig.build import systems
 from sanrig.build.result import Build
-from sanrig.core.events import Event, Reached, Remark
-from sanrig.core.model import Problem, Status
-from sanrig.engine.planning.selection import matches_name, select
+from sanrig.core.events import Event, Reached
+from sanrig.core.model import Problem
+from sanrig.engine.planning.selection import select
 from sanrig.engine.results import Results
 from sanrig.environment import Launch
 from sanrig.execute.context import RunContext
 from sanrig.execute.executor import Executor
 from sanrig.frameworks.suite import Suite
 from sanrig.proof import instrumentation, reached
-from sanrig.pytests.collection import Collection
-from sanrig.pytests.framework import Pytest
-
-_MISSING = re.compile(r"(?m)^E +(?:ModuleNotFoundError: No module named '([\w.]+)'|fixture '(\w+)' not found)")
+from sanrig.stages.discovery import Found
 
 
 def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
@@ -29,24 +26,7 @@ def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
         return False
     if all(suite.runner and suite.listed for suite in suites) and reached.all_programs_keep_records(build):
         return False  # their programs are built before they start, and the log costs a file for each process
-    return not any(isinstance(s.framework, Pytest) or instrumentation.runs_checked_code(s, build) for s in suites)
-
-
-def record_uncollected(python: Collection, context: RunContext, results: Results) -> None:
-    for test, outcome in python.uncollected.items():
-        if outcome.status.is_failure:
-            context.unchecked(f"The tests in {test.id}, which pytest could not collect.")
-        if matches_name(test, context.request):
-            results.record(test, outcome)
-
-
-def name_missing_dependencies(context: RunContext, results: Results) -> None:
-    failures = (result.output for result in results.by_id.values() if result.status is Status.FAILED)
-    if names := sorted({"".join(match) for output in failures for match in _MISSING.findall(output)}):
-        text = f"The tests lack these modules or fixtures: {', '.join(names[:8])}."
-        context.emit(
-            Remark(f"{text} If packages provide them, list the test dependencies in the 'test-requires' setting.")
-        )
+    return not any(s.is_python or instrumentation.runs_checked_code(s, build) for s in suites)
 
 
 def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
@@ -55,7 +35,7 @@ def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
         context.unchecked("Memory errors, leaks, races and undefined behaviour: this profile has no sanitizer.")
     for text in env.unchecked():
         context.unchecked(text)
-    if settings.leaks == "growth" and not all(isinstance(suite.framework, Pytest) for suite in suites):
+    if settings.leaks == "growth" and not all(suite.is_python for suite in suites):
         context.unchecked("Growth in native tests: only pytest tests are repeated.")
     from_shell = env.weakened(Launch())
     for given in dict.fromkeys(suite.rules.environment for suite in suites):
@@ -70,19 +50,17 @@ def _is_python_script(suite: Suite) -> bool:
     return not suite.framework and any(re.search(r"(^|/)py(thon|test)[\d.]*( |$)|\.py$", word) for word in suite.argv)
 
 
-def check_reached(executor: Executor, found: Sequence[Suite], suites: Sequence[Suite], results: Results) -> None:
+def check_reached(executor: Executor, found: Found, suites: Sequence[Suite], results: Results) -> None:
     """Each check emits a `Reached`, not a problem, because another partition may reach what this one did not."""
     context, build = executor.context, executor.context.build
     started = {job.suite for job in executor.jobs.values() if any(results.status(test).ran for test in job.tests)}
     ran = [suite for suite in suites if suite in started or any(results.status(test).ran for test in suite.tests)]
-    context.emit(Reached(build.profile.name, "tests", None if ran else _why_nothing_ran(context, found, suites)))
+    context.emit(Reached(build.profile.name, "tests", None if ran else _why_nothing_ran(context, found.suites, suites)))
     if not ran:
         return
     events = list(verify_instrumented(executor, ran))
-    python = [test for suite in ran if isinstance(suite.framework, Pytest) for test in suite.tests]
-    if any(results.status(test) in (Status.PASSED, Status.FAILED) for test in python):
-        events += reached.verify_imports(context.logs, build)
-    if any(suite.runner and not suite.listed for suite in ran) and _are_whole(found, suites):
+    events += (event for resident in found.residents for event in resident.proof(executor, results))
+    if any(suite.runner and not suite.listed for suite in ran) and _are_whole(found.suites, suites):
         events += reached.unstarted_programs(list(executor.jobs), build)
     for event in events:
         context.emit(event)

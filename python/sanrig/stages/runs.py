@@ -11,7 +11,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sanrig.build.project import Project, identify
+from sanrig.build.identify import identify
+from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.tree import MADE_BY_COMMANDS, profile_of
 from sanrig.core import files, owned
@@ -122,7 +123,10 @@ def build(request: Request, *, compile: bool = True) -> list[Build]:
         with session(request, emit):
             for profile in request.profiles:
                 if compile:
-                    builds.append(_delivered(preparation.prepare(request, project, profile, emit), request.archive))
+                    prepared = preparation.prepare(request, project, profile, emit)
+                    build_findings.report(request, profile, prepared.build.tree, prepared.finding_builder)
+                    _deliver(request, prepared.build)
+                    builds.append(prepared.build)
                 else:
                     preparation.configure(request, project, profile, emit)
     finally:
@@ -136,16 +140,14 @@ def build(request: Request, *, compile: bool = True) -> list[Build]:
     return builds
 
 
-def _delivered(prepared: preparation.Prepared, archive: Path | None) -> Build:
-    build, emit = prepared.build, prepared.emit
-    build_findings.report(prepared.request, build.profile, build.tree, prepared.finding_builder)
+def _deliver(request: Request, build: Build) -> None:
+    archive, emit = request.archive, build.tree.emit
     emit(Remark(f"[{build.profile.name}] Built in {build.tree.path.resolve()}"))
     if archive:
         from sanrig.stages.archiving import pack
 
-        pack(prepared, archive)
+        pack(request, build, archive)
         emit(Remark(f"[{build.profile.name}] Wrote {archive} ({archive.stat().st_size / 2**20:,.1f} MiB)"))
-    return build
 
 
 def clean(request: Request) -> Iterator[str]:

@@ -6,7 +6,6 @@ from sanrig.core.events import Remark
 from sanrig.core.model import Problem
 from sanrig.execute.context import RunContext
 from sanrig.frameworks.suite import Test
-from sanrig.pytests.framework import Pytest
 from sanrig.trials.sites import Site, Survey
 from sanrig.trials.tally import Tally
 from sanrig.trials.verdicts import Outcome
@@ -64,7 +63,7 @@ def state_untried(context: RunContext, sites: Sequence[Site], tally: Tally, has_
     tried = f"{len(tally.outcomes):,} of {len(sites):,} allocation sites"
     context.emit(Remark(f"[{context.build.profile.name}] Tried {tried}: {tally.counts()}"))
     context.unchecked(f"Allocations that no test reaches, and several failing at once. {tried} each failed once.")
-    if any(isinstance(site.suite.framework, Pytest) for site in sites):
+    if any(site.suite.is_python for site in sites):
         context.unchecked("Lists, dicts and references that an extension loses when an allocation fails.")
 
 

@@ -8,7 +8,6 @@ from sanrig.core.frozen import frozen
 from sanrig.core.model import Frame
 from sanrig.engine.planning.partition import least_loaded
 from sanrig.frameworks.suite import Suite, Test
-from sanrig.pytests.framework import Pytest
 from sanrig.trials.calls import Call, CallFinder, address
 from sanrig.trials.protocol import Modules, ProcessLog, Sighting, Target, frames_at
 
@@ -62,7 +61,7 @@ def _worth_trying(sites: Sequence[Site]) -> list[Site]:
 
 def by_process(sites: Sequence[Site], workers: int) -> list[list[Site]]:
     """The sites of each process, the longest list first. Only pytest's tests share processes, one for each worker."""
-    counts = dict(Counter(site.test for site in sites if isinstance(site.suite.framework, Pytest)).most_common())
+    counts = dict(Counter(site.test for site in sites if site.suite.is_python).most_common())
     worker_of = dict(zip(counts, least_loaded(list(counts.values()), workers), strict=True))
     groups: dict[Test | int, list[Site]] = defaultdict(list)
     for site in sites:

@@ -17,7 +17,6 @@ from sanrig.execute.session import check_books, publish, report_late, worker_cou
 from sanrig.findings.roles import Roles
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.frameworks.suite import Suite, Test
-from sanrig.pytests.framework import Pytest
 from sanrig.trials import gaps
 from sanrig.trials.calls import CallFinder
 from sanrig.trials.library import compile_library, obstacle
@@ -99,7 +98,7 @@ class Stage:
             tests = tuple(test for test in suite.tests if test in self._passed)
             if suite.rules.fixtures_served or not tests:
                 continue
-            if isinstance(suite.framework, Pytest):
+            if suite.is_python:
                 yield suite, tests
             else:
                 yield from ((suite, (test,)) for test in tests)

@@ -20,7 +20,6 @@ from sanrig.execute.session import publish
 from sanrig.findings.from_reports import describe_leak
 from sanrig.findings.reports import Report
 from sanrig.frameworks.suite import Test
-from sanrig.pytests.framework import Pytest
 from sanrig.trials.calls import CallFinder, without_own_frames
 from sanrig.trials.protocol import frames_at
 from sanrig.trials.sites import Site
@@ -124,7 +123,7 @@ class Tally:
         refusal = self._finder.call(frames_at(tried.trial.places, tried.modules))
         if refusal is None:
             return Verdict(Outcome.UNFINISHED)
-        sources, is_pytest = self._context.finding_builder.sources, isinstance(tried.site.suite.framework, Pytest)
+        sources, is_pytest = self._context.finding_builder.sources, tried.site.suite.is_python
         trial = replace(tried.trial, leaks="") if tried.site.test in self._leaky else tried.trial
         return Judge(trial, refusal, self._finder, sources, tried.modules, is_pytest).verdict()
 

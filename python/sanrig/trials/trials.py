@@ -14,7 +14,6 @@ from sanrig.engine.attempt import Attempt
 from sanrig.engine.job import Job, RunOptions
 from sanrig.execute.executor import Executor
 from sanrig.frameworks.suite import Suite, Test
-from sanrig.pytests.framework import Pytest
 from sanrig.trials.library import with_library
 from sanrig.trials.protocol import Mode, Modules, Plan, ProcessLog, Trial, parse_log, parse_trial
 from sanrig.trials.sites import Site, Survey
@@ -91,7 +90,7 @@ class Runner:
     def _run(
         self, suite: Suite, tests: tuple[Test, ...], mode: Mode, sites: Sequence[Site], reason: str
     ) -> tuple[Path, Attempt]:
-        is_python = isinstance(suite.framework, Pytest)
+        is_python = suite.is_python
         limit = LEAST_TRIAL_SECONDS + int(SLOWDOWN * max(self.seconds[test] for test in tests))
         plan = Plan(mode, self.modules, is_python, tuple(site.target for site in sites), self.deadline, limit)
         folder = self.executor.context.new_log_folder()

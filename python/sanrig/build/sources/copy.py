@@ -9,12 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.sources.leftovers import Leftovers, is_binary
 from sanrig.build.sources.places import TOP, is_skipped, origins, redirect_file
 from sanrig.build.sources.repository import lend_repositories, top_of
 from sanrig.build.tree import Tree
-from sanrig.build.workspace import Workspace
 from sanrig.core import files, owned
 from sanrig.core.events import Unchecked
 from sanrig.inside.launcher.journal import stamp
@@ -27,11 +27,11 @@ _CODE_OR_PROSE = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|hxx|inl|md|rst)$")
 
 
 class SourceCopy:
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._tree = workspace, workspace.tree
-        self._origins = origins(workspace.project, workspace.request.settings.build_command)
+    def __init__(self, tree: Tree, project: Project, build_command: str | None) -> None:
+        self._tree = tree
+        self._origins = origins(project, build_command)
         name, self._main = next(iter(self._origins.items()))
-        self.root = self._tree.native / name / workspace.project.root.relative_to(self._main)
+        self.root = self._tree.native / name / project.root.relative_to(self._main)
         state = files.recall(self._tree.state("copy"), COPY_VERSION) or {}
         self._stamps: dict[str, str] = state.get("stamps", {})  # of the originals, by their names under `native`
         self._fresh: dict[str, str] = state.get("fresh", {})  # the signatures of the copies, as they were made
@@ -70,8 +70,8 @@ class SourceCopy:
         finally:
             self._settle()
 
-    def inventory(self) -> Build:
-        build = self._workspace.inventory()
+    def own_part(self, build: Build) -> Build:
+        """Note the copies in a build's inventory, and empty it if all its binaries came with the sources."""
         native = self._tree.native.resolve()
         copied = {native / name for name, known in self._fresh.items() if files.signature(native / name) == known}
         # Where only the tests compile, a shipped binary must not pass for all that was built.

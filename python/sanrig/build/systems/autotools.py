@@ -10,7 +10,6 @@ from pathlib import Path
 from sanrig.build import advice
 from sanrig.build.freshness import never_stale
 from sanrig.build.result import Build
-from sanrig.build.sources.copy import SourceCopy
 from sanrig.build.systems.make.goals import MakeTests, TestsInCopy, automake_folders, is_automake
 from sanrig.build.systems.make.makefile import Make, makefile_in
 from sanrig.build.systems.make.system import GoalBuilder, with_stamps
@@ -37,7 +36,7 @@ class Autotools:
     def __init__(self, workspace: Workspace) -> None:
         workspace.require_plain_compilers("autotools")
         self._workspace, self._tree = workspace, workspace.tree
-        self._copy = SourceCopy(workspace)
+        self._copy = workspace.source_copy()
         self._root = self._copy.root
         self._env = workspace.env
         self._make = Make(self._tree, self._env)
@@ -94,7 +93,7 @@ class Autotools:
         with_stamps(tests, self._make, self._copy).save(self._tree)
 
     def result(self) -> Build | None:
-        return self._copy.inventory() if listing_file(self._tree).is_file() else None
+        return self._copy.own_part(self._workspace.inventory()) if listing_file(self._tree).is_file() else None
 
     @cached_property
     def _goals(self) -> GoalBuilder:

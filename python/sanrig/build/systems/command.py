@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sanrig.build.freshness import never_stale
 from sanrig.build.result import Build
-from sanrig.build.sources.copy import SourceCopy, copy_of_root, start_afresh, undo_tests
+from sanrig.build.sources.copy import copy_of_root, start_afresh, undo_tests
 from sanrig.build.systems.cmake.ctest_discovery import CTest
 from sanrig.build.systems.protocols import Kind
 from sanrig.build.workspace import Workspace
@@ -27,7 +27,7 @@ class OwnBuild:
         workspace.require_plain_compilers("a command of your own")
         self._workspace, self._tree = workspace, workspace.tree
         self._command = workspace.request.settings.build_command or ""
-        self._copy = SourceCopy(workspace)
+        self._copy = workspace.source_copy()
 
     def configure(self) -> None:
         self._copy.refresh(files.digest(self._command, self._workspace.defines, self._workspace.variables))
@@ -51,7 +51,7 @@ class OwnBuild:
         files.remember(self._tree.state("built"), "", True)
 
     def result(self) -> Build | None:
-        return self._copy.inventory() if self._tree.state("built").exists() else None
+        return self._copy.own_part(self._workspace.inventory()) if self._tree.state("built").exists() else None
 
 
 class RegisteredTests(CTest):
@@ -70,10 +70,10 @@ class OwnCommand:
     def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
         built_in = copy_of_root(build)
         folder = self._folder(built_in, build)
-        argv, runner = _in_shell(self.command), None
+        argv, runner, reset = _in_shell(self.command), None, None
         if _SIMPLE_COMMAND.fullmatch(self.command) and build.artifact(folder / self.command.split()[0]):
             argv = tuple(self.command.split())
-            undo_tests(build.tree)
+            reset = partial(undo_tests, build.tree)
         elif os.name == "posix":
             runner = Script(self.command, folder, built_in, partial(start_afresh, build))
         variables = {
@@ -82,7 +82,7 @@ class OwnCommand:
             "PATH": os.pathsep.join(_program_folders(build)),
         }
         test, rules = Test(self.command, is_goal=runner is not None), Rules(environment=tuple(variables.items()))
-        return [Suite(self.command, (test,), argv, folder, rules, runner=runner)]
+        return [Suite(self.command, (test,), argv, folder, rules, runner=runner, reset=reset)]
 
     def no_tests(self, build: Build) -> Problem:
         return Problem("The test command ran no tests.", "Check --test-command.")

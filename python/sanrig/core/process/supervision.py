@@ -1,42 +1,15 @@
 """Follows a child to its end: passes its output on, and kills its tree when told to."""
 
-import signal
 import time
 from collections.abc import Callable
 from contextlib import closing
-from enum import Enum
 
-from sanrig.core.frozen import frozen
-from sanrig.core.process import orphans, windows_codes
+from sanrig.core.exits import Exit, Stop
+from sanrig.core.process import orphans
 from sanrig.core.process.children import Child
 from sanrig.core.process.pipes import Listener, listen
 
 LINGER_SECONDS = 1.0  # how long a background process may hold the pipe after the child has exited
-
-
-class Stop(Enum):
-    TIMEOUT = "ran out of time"
-    MEMORY = "went over the memory limit"
-    CANCELLED = "was cancelled"
-
-
-@frozen
-class Exit:
-    code: int  # negative for a signal; on Windows it may be an exception code
-    stop: Stop | None = None  # why sanrig killed it
-
-    @property
-    def is_abnormal(self) -> bool:
-        return self.code < 0 or self.stop is not None or windows_codes.is_exception(self.code)
-
-    def __str__(self) -> str:
-        if self.stop:
-            return self.stop.value
-        if -self.code in set(signal.Signals):
-            return f"was killed by {signal.Signals(-self.code).name}"
-        if windows_codes.is_exception(self.code):
-            return f"ended with {windows_codes.describe(self.code)}"
-        return f"exited with code {self.code}"
 
 
 def supervise(child: Child, on_output: Callable[[bytes], object], should_stop: Callable[[], Stop | None]) -> Exit:

@@ -2,12 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
-from sanrig.core import files
 from sanrig.core.model import Status, TestResult
-
-HISTORY_VERSION = "1"
 
 
 @dataclass
@@ -17,33 +14,32 @@ class History:
     size_limits: dict[str, int] = field(default_factory=dict)  # by suite
     stateful: set[str] = field(default_factory=set)  # cases that changed their process; it is checked again each time
     overheads: dict[str, float] = field(default_factory=dict)  # by suite: a process's seconds outside its tests
-    path: Path | None = None
 
     @classmethod
-    def load(cls, path: Path) -> "History":
+    def from_json(cls, stored: Any) -> "History":
+        """A damaged history is an empty one."""
         try:
-            stored = files.recall(path, HISTORY_VERSION)
             seconds = {name: float(value) for name, value in stored["seconds"].items()}
             limits = {name: max(1, int(value)) for name, value in stored.get("memory_limits", {}).items()}
             overheads = {name: float(value) for name, value in stored.get("overheads", {}).items()}
-            return cls(seconds, set(stored["failed"]), limits, set(stored.get("stateful", ())), overheads, path)
+            return cls(seconds, set(stored["failed"]), limits, set(stored.get("stateful", ())), overheads)
         except (TypeError, KeyError, ValueError, AttributeError):
-            return cls(path=path)
+            return cls()
 
     def learn(self, results: Iterable[TestResult]) -> None:
         for result in results:
             if result.status is not Status.NOT_RUN:
                 self.seconds[result.id] = round(_smoothed(self.seconds.get(result.id), result.seconds), 4)
                 (self.failed.add if result.status.is_bad else self.failed.discard)(result.id)
-        if self.path:
-            stored = {
-                "seconds": self.seconds,
-                "failed": sorted(self.failed),
-                "memory_limits": self.size_limits,
-                "stateful": sorted(self.stateful),
-                "overheads": self.overheads,
-            }
-            files.remember(self.path, HISTORY_VERSION, stored)
+
+    def to_json(self) -> dict[str, object]:
+        return {
+            "seconds": self.seconds,
+            "failed": sorted(self.failed),
+            "memory_limits": self.size_limits,
+            "stateful": sorted(self.stateful),
+            "overheads": self.overheads,
+        }
 
 
 def _smoothed(before: float | None, now: float) -> float:

@@ -14,9 +14,8 @@ from os.path import basename
 
 from .blame import culprits, doubt, story
 from .counts import Counts, every_object
-from .evidence import report_blocks
 from .growth import GROWTH_RUNS, find_growth
-from .heap import Block, Site
+from .heap import Block, Site, report_blocks
 from .history import Target, record
 from .leak_check import ActiveLeakCheck
 from .loading import IS_FREE_THREADED

@@ -6,13 +6,10 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .. import config
 from .ownership import Native, Python, own_frames, tests_installed_packages
-
-if TYPE_CHECKING:
-    from .heap import Block, Site
 
 # This package cannot import sanrig's enums. These are values of `FindingKind`, and names of `StackKind`.
 LeakKind = Literal["leak", "growth", "reference-leak", "reference-over-release"]
@@ -27,15 +24,6 @@ class LoggedStack(NamedTuple):
     title: str = ""  # in place of the kind's usual one
 
 
-def report_blocks(kind: LeakKind, test: str | None, site: Site, blocks: list[Block], evidence: str = "certain") -> None:
-    everything = [*blocks, *(held for block in blocks for held in block.held)]
-    stacks = [LoggedStack("ALLOCATED", site.native), *site.history]
-    if site.taken_at:
-        stacks.insert(0, LoggedStack("TAKEN_AT", site.taken_at))
-    amount = {"type": site.type, "bytes": sum(block.size for block in everything), "blocks": len(everything)}
-    _log(kind=kind, test=test, evidence=evidence, stacks=stacks, python=site.python, note=site.note, leak=amount)
-
-
 def report_references(
     kind: LeakKind,
     test: str | None,
@@ -44,16 +32,16 @@ def report_references(
     python: Sequence[Python] = (),
     note: str = "",
 ) -> None:
-    _log(kind=kind, test=test, evidence="certain", summary=summary, stacks=stacks, python=python, note=note)
+    log_record(kind=kind, test=test, evidence="certain", summary=summary, stacks=stacks, python=python, note=note)
 
 
 def report_unchecked(text: str) -> None:
-    _log(unchecked=text)
+    log_record(unchecked=text)
 
 
 def owe_check(is_owed: bool) -> None:
     """If the last such record says that one is owed, the process ended unchecked."""
-    _log(owes_check=is_owed)
+    log_record(owes_check=is_owed)
 
 
 def _package_of(stacks: Sequence[LoggedStack]) -> str:
@@ -63,7 +51,7 @@ def _package_of(stacks: Sequence[LoggedStack]) -> str:
     return f"It is in the package {re.split('[./]', name)[0]}." if is_installed else ""
 
 
-def _log(**record: Any) -> None:
+def log_record(**record: Any) -> None:
     if "python" in record:  # sanrig's frames, and those that called them, say nothing
         record["python"] = list(takewhile(lambda frame: not frame[0].startswith(config.HERE), record["python"]))
     if "stacks" in record and tests_installed_packages():

@@ -9,8 +9,7 @@ from dataclasses import replace
 from types import FrameType, ModuleType
 from typing import Any
 
-from .evidence import report_blocks
-from .heap import Block, Site, name_of
+from .heap import Block, Site, name_of, report_blocks
 from .leak_check import ActiveLeakCheck
 from .ownership import is_own_line, own_frames
 from .sightings import group, sightings

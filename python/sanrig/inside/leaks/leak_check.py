@@ -16,8 +16,7 @@ from typing import Any
 
 from . import whole_process
 from .counts import SINGLETONS, Counts, ProjectObjects, fill_attribute_cache
-from .evidence import report_blocks
-from .heap import Block, Heap
+from .heap import Block, Heap, report_blocks
 from .loading import IS_FREE_THREADED, CheckFailed
 from .ownership import own_frames, tests_installed_packages
 

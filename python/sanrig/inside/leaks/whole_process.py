@@ -12,8 +12,8 @@ import threading
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from .evidence import owe_check, report_blocks, report_unchecked
-from .heap import Block, Heap, Site
+from .evidence import owe_check, report_unchecked
+from .heap import Block, Heap, Site, report_blocks
 from .loading import CheckFailed
 from .ownership import has_loaded_own_code, is_own_line, own_frames, tests_installed_packages
 

@@ -30,7 +30,7 @@ class PlainMake:
     def __init__(self, workspace: Workspace) -> None:
         workspace.require_plain_compilers("Make")
         self._workspace, self._tree = workspace, workspace.tree
-        self._copy = SourceCopy(workspace)
+        self._copy = workspace.source_copy()
 
     def configure(self) -> None:
         self._copy.refresh(files.digest(self._workspace.defines, self._workspace.variables))
@@ -46,7 +46,7 @@ class PlainMake:
         self._builder.build()
 
     def result(self) -> Build | None:
-        return self._copy.inventory() if listing_file(self._tree).is_file() else None
+        return self._copy.own_part(self._workspace.inventory()) if listing_file(self._tree).is_file() else None
 
     @cached_property
     def _builder(self) -> "GoalBuilder":

@@ -1,0 +1,74 @@
+"""Tells which kind of project a folder holds."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from sanrig.build.project import Project, is_side_folder
+from sanrig.build.systems import KINDS, kind_named
+from sanrig.core import owned
+from sanrig.core.errors import UsageError
+from sanrig.settings import Settings, schema
+from sanrig.settings.loading import read_pyproject
+
+_DEPTH = 2
+
+
+def identify(directory: Path, settings: Settings) -> Project:
+    if project := next(candidates(directory, settings), None):
+        return project
+    root = (settings.root or directory).resolve()
+    raise UsageError(f"{root} has no {_wanted(settings)}.", _advice(root, settings))
+
+
+def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
+    """Each way to build what the folder holds, the likeliest first."""
+    root = (settings.root or directory).resolve()
+    if settings.kind == "command" and not settings.build_command:
+        raise UsageError("The kind 'command' needs a command.", "Give it with --build-command.")
+    if settings.build_command:
+        yield _project("command", directory, root)
+        return
+    yield from (_project(name, directory, root) for name in _kinds_in(root, settings))
+    if not settings.root and len(nested := _nested_roots(root, settings)) == 1:
+        yield from (_project(name, directory, nested[0]) for name in _kinds_in(nested[0], settings))
+
+
+def _project(kind: schema.Kind, directory: Path, root: Path) -> Project:
+    return Project(kind, directory, root, read_pyproject(root))
+
+
+def _kinds_in(folder: Path, settings: Settings) -> Iterator[schema.Kind]:
+    for name in [settings.kind] if settings.kind else KINDS:
+        kind = kind_named(name)
+        if kind.has_files(folder) and (settings.kind or kind.is_likely(folder)):
+            yield name
+
+
+def _nested_roots(root: Path, settings: Settings) -> list[Path]:
+    """The nearest folders that hold a project, such as expat/ or build/cmake/."""
+    level = [root]
+    for _ in range(_DEPTH):
+        level = sorted(path for parent in level for path in parent.glob("[!.]*/") if _may_be_root(path))
+        if found := [folder for folder in level if any(_kinds_in(folder, settings))]:
+            return found
+    return []
+
+
+def _may_be_root(folder: Path) -> bool:
+    is_generated = any((folder / name).exists() for name in ("CMakeCache.txt", "pyvenv.cfg", owned.MARKER))
+    return not (is_generated or is_side_folder(folder))
+
+
+def _wanted(settings: Settings) -> str:
+    if settings.kind:
+        return kind_named(settings.kind).files
+    marks = [kind_named(name).files for name in KINDS if not kind_named(name).needs_python]
+    return f"{', '.join(marks[:-1])} or {marks[-1]} for native code, and no package that builds any"
+
+
+def _advice(root: Path, settings: Settings) -> str:
+    if nested := [path.relative_to(root).as_posix() for path in _nested_roots(root, settings)]:
+        return f"These folders in it hold a project: {', '.join(nested[:12])}. Name one, or set 'root' in sanrig.toml."
+    if (root / "pyproject.toml").is_file() or (root / "setup.py").is_file():
+        return 'If this package does build native code, put kind = "package" in sanrig.toml.'
+    return "Name the project's top folder, or give --build-command and --test-command."
