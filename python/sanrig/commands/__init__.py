@@ -6,19 +6,56 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
+from sanrig.commands.help import SectionedGroup
 from sanrig.core.errors import ExitCode, SanrigError
 
-COMMANDS = (
-    *("test", "debug", "bisect", "build", "clean", "flags", "env", "exec", "leaks", "doctor"),
-    *("audit", "symbols", "ci", "merge", "record"),
-)
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# The summaries stand here, so that `sanrig --help` imports no command.
+SECTIONS = {
+    "Find bugs": {
+        "test": "Build a project with a sanitizer, run its tests, and report.",
+        "leaks": "Find leaks in installed code, without building.",
+        "exec": "Run a script or a debugger on the build.",
+    },
+    "Fix them": {
+        "debug": "Start a debugger, stopped at the bug.",
+        "bisect": "Find the commit that brought a finding.",
+    },
+    "Gate CI": {
+        "record": "Save a report's findings as a baseline, or its test durations.",
+        "ci": "Write a pipeline for GitHub, GitLab or Azure.",
+        "merge": "Join the reports of several machines into one.",
+    },
+    "Build and set up": {
+        "build": "Build what is stale, and check that it is instrumented.",
+        "clean": "Delete the build trees that sanrig made.",
+        "doctor": "Try each compiler and sanitizer on deliberate bugs.",
+        "flags": "Print a profile's compiler flags, each with its reason.",
+        "env": "Print the tests' environment, each variable with its reason.",
+    },
+    "Release": {
+        "audit": "Check that binaries are fit for release.",
+        "symbols": "Keep the symbols of release builds, and read crash logs with them.",
+    },
+}
+COMMANDS = {name: summary for section in SECTIONS.values() for name, summary in section.items()}
+EXAMPLES = """\b
+Examples:
+  sanrig test                        check the project in this folder
+  sanrig record baseline             from now on, only new findings fail a run
+  sanrig leaks -- python repro.py    hunt a leak in installed packages
+  sanrig test --help                 the options and examples of one command
+"""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
-class _Commands(click.Group):
+class _Commands(SectionedGroup):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -28,8 +65,22 @@ class _Commands(click.Group):
         command: click.Command = import_module(f"sanrig.commands.{cmd_name}").command
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        names = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
+
+
+@click.group(
+    cls=_Commands, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="sanrig")
 def sanrig() -> None:
     """Build a native project with sanitizers, run its tests, and learn which test hit which bug.

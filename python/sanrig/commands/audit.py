@@ -5,11 +5,19 @@ from pathlib import Path
 import click
 
 from sanrig import settings
+from sanrig.commands.help import SectionedCommand
 from sanrig.core.errors import UsageError
 from sanrig.release.audit import audit, render, render_json, render_rules
 
+EXAMPLES = """\b
+Examples:
+  sanrig audit dist/
+  sanrig audit libring.so --waive lazy-binding
+  sanrig audit --rules
+"""
 
-@click.command("audit")
+
+@click.command("audit", cls=SectionedCommand, epilog=EXAMPLES)
 @click.argument("paths", nargs=-1, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option("--waive", multiple=True, metavar="RULE[:GLOB]", help="Accept this, besides audit.waive in the settings.")
 @click.option("--build-tree", is_flag=True, help="The files will run where they were built, so allow any RPATH.")

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from sanrig.commands import lookup, options
+from sanrig.commands.help import FOLDERS, SectionedCommand
 from sanrig.commands.replay import request_for
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch, ExitCode, UsageError
@@ -34,13 +35,13 @@ Examples:
 CARRIED = click.Path(exists=True, resolve_path=True, path_type=Path)
 
 
-@click.command("bisect", epilog=EXAMPLES, short_help="Find the commit that brought a finding.")
+@click.command("bisect", cls=SectionedCommand, epilog=EXAMPLES)
 @click.argument("name", metavar="FINDING")
 @click.option("--good", metavar="REV", required=True, help="A commit without the bug.")
 @click.option("--bad", metavar="REV", default="HEAD", help="A commit with it. Default: HEAD.")
 @click.option("--carry", type=CARRIED, multiple=True, help="Copy this file or folder into each commit. Repeatable.")
 @options.building
-@click.option("--report-dir", type=options.FOLDER, help="The report that has the finding. Default: DIR/.sanrig/report.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="The report with the finding. Default: DIR/.sanrig/report.")
 @click.option("--repeat", type=click.IntRange(1), metavar="N", help="Runs of each commit, for an intermittent bug.")
 @options.trust
 def command(

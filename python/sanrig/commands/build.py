@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 
 EXAMPLES = """\b
 Examples:
@@ -13,7 +14,7 @@ Examples:
 """
 
 
-@click.command("build", epilog=EXAMPLES)
+@click.command("build", cls=SectionedCommand, epilog=EXAMPLES)
 @options.building
 @click.option("--report-dir", type=options.FOLDER, hidden=True)  # so that one list of options serves `test` too
 @click.option("--configure-only", is_flag=True, help="Stop before compiling.")

@@ -16,6 +16,7 @@ from sanrig import ci
 from sanrig.build.identify import identify
 from sanrig.ci.plan import make_plan
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 from sanrig.core import files, owned
 from sanrig.core.errors import ExitCode, UsageError
 from sanrig.core.frozen import frozen
@@ -42,7 +43,7 @@ Examples:
 """
 
 
-@click.command("ci", epilog=EXAMPLES, short_help="Write a pipeline for GitHub, GitLab or Azure.")
+@click.command("ci", cls=SectionedCommand, epilog=EXAMPLES)
 @click.argument("provider", type=click.Choice(["github", "gitlab", "azure"], case_sensitive=False))
 @options.directory
 @click.option("--check", is_flag=True, help="Write nothing. Print how the file differs, and exit 1 if it does.")

@@ -3,9 +3,16 @@ from typing import Any
 import click
 
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
+
+EXAMPLES = """\b
+Examples:
+  sanrig clean            every build of this project
+  sanrig clean -p tsan
+"""
 
 
-@click.command("clean", epilog="Example: sanrig clean -p tsan")
+@click.command("clean", cls=SectionedCommand, epilog=EXAMPLES)
 @options.project
 def command(directory: str, **given: Any) -> None:
     """Delete the build trees that sanrig made: all, or the named profiles'."""

@@ -17,6 +17,7 @@ import click
 from sanrig.build.identify import identify
 from sanrig.commands import lookup, options
 from sanrig.commands.env import only_profile
+from sanrig.commands.help import FOLDERS
 from sanrig.commands.replay import request_for
 from sanrig.core.errors import CannotVouch, ExitCode, UsageError
 from sanrig.core.frozen import frozen
@@ -46,10 +47,10 @@ Examples:
 """
 
 
-@click.command("debug", cls=options.WithRest, epilog=EXAMPLES, short_help="Start a debugger, stopped at the bug.")
+@click.command("debug", cls=options.WithRest, epilog=EXAMPLES)
 @click.argument("name", metavar="FINDING_OR_TEST")
 @options.building
-@click.option("--report-dir", type=options.FOLDER, help="The report that has the finding. Default: DIR/.sanrig/report.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="The report with the finding. Default: DIR/.sanrig/report.")
 @click.option("--debugger", metavar="EXE", help="gdb or lldb. Default: the first that is installed.")
 @click.option("--optimized", is_flag=True, help="Keep the profile's optimization, for a bug that needs it.")
 @options.trust

@@ -14,6 +14,7 @@ import click
 from sanrig.build.workspace import choose_toolchain
 from sanrig.checkers import lacking_checker
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 from sanrig.core import owned
 from sanrig.core.errors import ExitCode, SanrigError
 from sanrig.environment import bare_environment
@@ -25,9 +26,14 @@ from sanrig.toolchain import Toolchain, detect
 
 Echo = Callable[[str], object]
 _USUAL = tuple(BUILT_IN[name] for name in ("asan", "ubsan", "tsan", "lsan", "msan", "valgrind"))
+EXAMPLES = """\b
+Examples:
+  sanrig doctor
+  CC=clang sanrig doctor -p tsan
+"""
 
 
-@click.command("doctor", epilog="Example: CC=clang sanrig doctor -p tsan")
+@click.command("doctor", cls=SectionedCommand, epilog=EXAMPLES)
 @options.building
 def command(directory: str, **given: Any) -> int:
     """Try each compiler and sanitizer on deliberate bugs.

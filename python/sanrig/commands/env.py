@@ -12,6 +12,7 @@ from sanrig.build.result import Build
 from sanrig.build.workspace import host_settings
 from sanrig.commands import options
 from sanrig.commands.flags import toolchain_without_build
+from sanrig.commands.help import SectionedCommand
 from sanrig.core.errors import UsageError
 from sanrig.environment import Launch, bare_environment
 from sanrig.environment.libraries import library_path
@@ -19,8 +20,14 @@ from sanrig.settings import Profile, Request
 from sanrig.stages import preparation
 from sanrig.stages.runs import aside, session
 
+EXAMPLES = """\b
+Examples:
+  sanrig env
+  eval "$(sanrig env -p asan-ubsan)"    then run a built program yourself
+"""
 
-@click.command("env", epilog='Example: eval "$(sanrig env -p asan-ubsan)"')
+
+@click.command("env", cls=SectionedCommand, epilog=EXAMPLES)
 @options.building
 @options.checking
 def command(directory: str, **given: Any) -> None:

@@ -21,6 +21,7 @@ from sanrig.build.result import Build
 from sanrig.build.workspace import cache_dir
 from sanrig.commands import options
 from sanrig.commands.env import launch_in, only_profile
+from sanrig.commands.help import FOLDERS
 from sanrig.core.errors import ExitCode, UsageError
 from sanrig.core.events import Event, Reached, Remark, Unchecked
 from sanrig.core.masking import Secrets
@@ -52,10 +53,10 @@ Examples:
 """
 
 
-@click.command("exec", cls=options.WithRest, epilog=EXAMPLES, short_help="Run a script or a debugger on the build.")
+@click.command("exec", cls=options.WithRest, epilog=EXAMPLES)
 @options.building
 @options.checking
-@click.option("--report-dir", type=options.FOLDER, help="Also write the reports and keep the logs, here.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="Also write the reports and keep the logs, here.")
 def command(directory: str, rest: tuple[str, ...], **given: Any) -> int:
     """Run the command after -- in the run environment, and print its findings.
 

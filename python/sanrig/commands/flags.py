@@ -11,6 +11,7 @@ import click
 from sanrig.build.workspace import choose_toolchain
 from sanrig.checkers import flag_set
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 from sanrig.core import owned
 from sanrig.core.errors import UsageError
 from sanrig.settings import Profile, Request
@@ -33,7 +34,7 @@ Examples:
 """
 
 
-@click.command("flags", epilog=EXAMPLES)
+@click.command("flags", cls=SectionedCommand, epilog=EXAMPLES)
 @options.building
 @click.option("--shell", is_flag=True, help="Print CFLAGS, CXXFLAGS and LDFLAGS for a build of your own.")
 def command(directory: str, shell: bool, **given: Any) -> None:

@@ -21,6 +21,7 @@ from sanrig.build.tree import Tree
 from sanrig.build.workspace import cache_dir
 from sanrig.checkers.logs.processes import read_processes
 from sanrig.commands import options
+from sanrig.commands.help import CI, FOLDERS
 from sanrig.core import binary, files
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Reached, Unchecked
@@ -57,9 +58,7 @@ Examples:
 """
 
 
-@click.command(
-    "leaks", cls=options.WithRest, epilog=EXAMPLES, short_help="Find leaks in installed code, without building."
-)
+@click.command("leaks", cls=options.WithRest, epilog=EXAMPLES)
 @click.option(
     "--leaks",
     type=click.Choice(["check", "growth"]),
@@ -67,10 +66,10 @@ Examples:
     help="growth repeats a script or each test, and also finds memory that is still held.",
 )
 @click.option("--suppressions", type=options.FILE, multiple=True, help="A file of type:pattern rules. Repeatable.")
-@click.option("--baseline", type=options.FILE, help="Findings that do not fail. Default: ./sanrig-baseline.toml.")
-@click.option("--no-baseline", is_flag=True, help="Count every finding as new.")
-@click.option("--report-dir", type=options.FOLDER, help="Default: ./.sanrig/report.")
-@click.option("--build-dir", type=options.FOLDER, help="For sanrig's helpers. Default: ./.sanrig/build.")
+@CI.option("--baseline", type=options.FILE, help="Findings that do not fail. Default: ./sanrig-baseline.toml.")
+@CI.option("--no-baseline", is_flag=True, help="Count every finding as new.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="Default: ./.sanrig/report.")
+@FOLDERS.option("--build-dir", type=options.FOLDER, help="For sanrig's helpers. Default: ./.sanrig/build.")
 @click.option("-k", "pattern", metavar="PATTERN", help="Only tests whose id contains this regular expression.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Parallel workers. Default: the usable cores.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), metavar="S", help="For each test, in seconds.")

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 
 EXAMPLES = """\b
 Examples:
@@ -11,7 +12,7 @@ Examples:
 """
 
 
-@click.command("merge", epilog=EXAMPLES)
+@click.command("merge", cls=SectionedCommand, epilog=EXAMPLES)
 @click.argument("reports", metavar="REPORT_DIR...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--report-dir", type=options.FOLDER, required=True, help="Where the merged report goes.")
 @click.option("--expect", metavar="VARIANT", multiple=True, help="Exit 4 if no report is of this variant. Repeatable.")

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 import click
 
+from sanrig.commands.help import BUILDING, CHECKING, CI, FOLDERS, F, SectionedCommand
 from sanrig.settings.schema import Kind, parse_size
 
-F = TypeVar("F", bound=Callable[..., Any])
 FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
 
 
-class WithRest(click.Command):
+class WithRest(SectionedCommand):
     """Keeps what follows `--` apart from the command's own arguments, as the parameter `rest`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -62,7 +62,7 @@ def project(function: F) -> F:
             help="asan (default), ubsan, asan-ubsan, tsan, lsan, msan, valgrind, cuda-memcheck, debug, release, "
             "or your own. Repeatable.",
         ),
-        click.option("--build-dir", type=FOLDER, help="Default: DIR/.sanrig/build."),
+        FOLDERS.option("--build-dir", type=FOLDER, help="Where the builds are kept. Default: DIR/.sanrig/build."),
     )(function)
 
 
@@ -77,16 +77,20 @@ def building(function: F) -> F:
             callback=_defines,
             help="An option for CMake, Meson, configure or make.",
         ),
-        click.option("--kind", type=click.Choice(get_args(Kind)), help="Default: detected from the files."),
-        click.option("--build-command", metavar="CMD", help="A shell command that builds a copy of the sources."),
-        click.option("--test-command", metavar="CMD", help="A shell command to run in place of the registered tests."),
-        click.option("--preset", metavar="NAME", help="A CMake configure preset."),
-        click.option("--toolchain", type=FILE, help="A CMake toolchain file."),
-        click.option("--arch", type=click.Choice(["x86"]), help="Build for 32-bit x86."),
-        click.option("--python", metavar="EXE", help="The Python to build a package for, or its version."),
-        click.option("--cuda", is_flag=True, default=None, help="Build the project's CUDA code too."),
-        click.option("--coverage", is_flag=True, default=None, help="Measure which lines run under the checker."),
-        click.option("--ccache/--no-ccache", default=None, help="Default: use ccache if it is installed."),
+        BUILDING.option("--kind", type=click.Choice(get_args(Kind)), help="The build system. Default: detected."),
+        BUILDING.option("--build-command", metavar="CMD", help="A shell command that builds a copy of the sources."),
+        BUILDING.option(
+            "--test-command", metavar="CMD", help="A shell command to run in place of the registered tests."
+        ),
+        BUILDING.option("--preset", metavar="NAME", help="A CMake configure preset."),
+        BUILDING.option("--toolchain", type=FILE, help="A CMake toolchain file."),
+        BUILDING.option("--arch", type=click.Choice(["x86"]), help="Build for 32-bit x86."),
+        BUILDING.option("--python", metavar="EXE", help="The Python to build a package for, or its version."),
+        BUILDING.option("--cuda", is_flag=True, default=None, help="Build the project's CUDA code too."),
+        CHECKING.option("--coverage", is_flag=True, default=None, help="Measure which lines run under the checker."),
+        BUILDING.option(
+            "--ccache/--no-ccache", default=None, help="Compile through ccache. Default: if it is installed."
+        ),
         click.option(
             "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Parallel workers. Default: the usable cores."
         ),
@@ -95,19 +99,19 @@ def building(function: F) -> F:
 
 def checking(function: F) -> F:
     return together(
-        click.option(
+        CHECKING.option(
             "--leaks",
             type=click.Choice(["off", "check", "growth"]),
             help="Default: check. growth also finds memory that grows with each repeat of a pytest test.",
         ),
-        click.option("--suppressions", type=FILE, multiple=True, help="A file of type:pattern rules. Repeatable."),
+        CHECKING.option("--suppressions", type=FILE, multiple=True, help="A file of type:pattern rules. Repeatable."),
     )(function)
 
 
 def recorded(function: F) -> F:
     return together(
-        click.option("--baseline", type=FILE, help="Findings that do not fail. Default: DIR/sanrig-baseline.toml."),
-        click.option("--timings", type=FILE, help="Balances the partitions. Default: DIR/sanrig-timings.json."),
+        CI.option("--baseline", type=FILE, help="Findings that do not fail. Default: DIR/sanrig-baseline.toml."),
+        CI.option("--timings", type=FILE, help="Balances the partitions. Default: DIR/sanrig-timings.json."),
     )(function)
 
 

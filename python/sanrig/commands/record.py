@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from sanrig.commands import options
+from sanrig.commands.help import SectionedCommand
 
 EXAMPLES = """\b
 Examples:
@@ -11,7 +12,7 @@ Examples:
 """
 
 
-@click.command("record", epilog=EXAMPLES)
+@click.command("record", cls=SectionedCommand, epilog=EXAMPLES)
 @click.argument("what", type=click.Choice(["baseline", "timings"]))
 @options.directory
 @click.option("--report-dir", type=options.FOLDER, help="The report to read. Default: DIR/.sanrig/report.")

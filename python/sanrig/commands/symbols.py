@@ -6,19 +6,25 @@ from typing import BinaryIO
 
 import click
 
+from sanrig.commands.help import SectionedGroup
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.release.symbols import SplitResult, Store, split_all, symbolize_log
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+EXAMPLES = """\b
+Examples:
+  sanrig symbols split dist/ --store symbols --out stripped    ship stripped/, keep symbols/
+  sanrig symbols symbolize crash.log --store symbols           later: where did it crash?
+"""
 
 
-@click.group("symbols")
+@click.group("symbols", cls=SectionedGroup, epilog=EXAMPLES)
 def command() -> None:
     """Keep the symbols of release builds, and read crash logs with them."""
 
 
-@command.command()
+@command.command(epilog=EXAMPLES)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="FILE...")
 @click.option("--store", required=True, type=_FOLDER, help="Add the symbols to this folder.")
 @click.option("--out", type=_FOLDER, help="Write the stripped files to this folder.")
@@ -44,7 +50,7 @@ def split(paths: tuple[Path, ...], store: Path, out: Path | None, in_place: bool
     )
 
 
-@command.command()
+@command.command(epilog=EXAMPLES)
 @click.argument("log", type=click.File("rb"), default="-")
 @click.option("--store", required=True, type=_EXISTING_FOLDER, help="The folder that `split` filled.")
 @click.option(

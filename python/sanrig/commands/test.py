@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from sanrig.commands import options
+from sanrig.commands.help import BUILDING, CHECKING, CI, FOLDERS, RUNNING, SELECTING
 from sanrig.core.errors import ExitCode
 
 EXAMPLES = """\b
@@ -17,33 +18,33 @@ Examples:
 SECONDS = click.FloatRange(0, min_open=True)
 
 
-@click.command("test", cls=options.WithRest, epilog=EXAMPLES, short_help="Build what is stale, test, and report.")
+@click.command("test", cls=options.WithRest, epilog=EXAMPLES)
 @options.building
 @options.checking
-@click.option("--report-dir", type=options.FOLDER, help="Default: DIR/.sanrig/report.")
-@click.option("-k", "pattern", metavar="PATTERN", help="Only tests whose id contains this regular expression.")
-@click.option("-E", "--exclude", metavar="PATTERN", help="Skip tests whose id contains this regular expression.")
-@click.option("-L", "--label", metavar="PATTERN", help="Only tests with a matching CTest label or Meson suite.")
-@click.option("--exclude-label", metavar="PATTERN", help="Skip tests with a matching label or suite.")
-@click.option("--timeout", type=SECONDS, metavar="S", help="The limit for each test, in seconds.")
-@click.option("--max-rss", type=options.MEBIBYTES, metavar="SIZE", help="The limit for each process, in MiB or as 2G.")
-@click.option("--isolate", type=click.Choice(["shard", "test"]), help="Split pytest too, or run each test alone.")
-@click.option("--retries", type=click.IntRange(0), metavar="N", help="Retry failures. Findings are never retried.")
-@click.option("--repeat", type=click.IntRange(1), metavar="N", help="Run everything N times; the worst result counts.")
-@click.option("--fail-allocations", is_flag=True, default=None, help="After the tests, fail each allocation site once.")
-@click.option("--allocation", metavar="SITE", help="Fail only this one: FILE:LINE, or as a finding names it.")
-@click.option("--allocation-budget", type=SECONDS, metavar="S", help="Stop failing allocations after this long.")
-@click.option("--fail-fast", is_flag=True, help="Stop at the first failure or finding.")
-@click.option("--rerun-failed", is_flag=True, help="Only the tests that failed or had findings last time.")
-@click.option("-v", "--verbose", is_flag=True, help="Show why each process starts, and its output as it comes.")
-@click.option("--list", "only_list", is_flag=True, help="Print the selected tests' ids, and run none.")
-@click.option("--no-build", is_flag=True, help="Test what was built before, even if it is stale.")
-@click.option("--save", is_flag=True, help="Save the build options in sanrig.toml.")
-@click.option("--archive", type=options.FILE, help="Test the build in this file, from 'sanrig build --archive'.")
-@click.option("--partition", metavar="I/N", help="This machine's share, or 'auto' to ask GitLab, Azure or Slurm.")
-@click.option("--variant", metavar="NAME", help="This build's name in a merged report. Default: its compiler.")
 @options.recorded
-@click.option("--no-baseline", is_flag=True, help="Count every finding as new.")
+@click.option("-k", "pattern", metavar="PATTERN", help="Only tests whose id contains this regular expression.")
+@click.option("-v", "--verbose", is_flag=True, help="Show why each process starts, and its output as it comes.")
+@SELECTING.option("-E", "--exclude", metavar="PATTERN", help="Skip tests whose id contains this regular expression.")
+@SELECTING.option("-L", "--label", metavar="PATTERN", help="Only tests with a matching CTest label or Meson suite.")
+@SELECTING.option("--exclude-label", metavar="PATTERN", help="Skip tests with a matching label or suite.")
+@SELECTING.option("--rerun-failed", is_flag=True, help="Only the tests that failed or had findings last time.")
+@SELECTING.option("--list", "only_list", is_flag=True, help="Print the selected tests' ids, and run none.")
+@CHECKING.option("--fail-allocations", is_flag=True, default=None, help="Also make each allocation site fail once.")
+@CHECKING.option("--allocation", metavar="SITE", help="Fail only this one: FILE:LINE, or as a finding names it.")
+@CHECKING.option("--allocation-budget", type=SECONDS, metavar="S", help="Stop failing allocations after this long.")
+@RUNNING.option("--timeout", type=SECONDS, metavar="S", help="The limit for each test, in seconds.")
+@RUNNING.option("--max-rss", type=options.MEBIBYTES, metavar="SIZE", help="Each process's limit, in MiB or as 2G.")
+@RUNNING.option("--isolate", type=click.Choice(["shard", "test"]), help="Split pytest too, or run each test alone.")
+@RUNNING.option("--retries", type=click.IntRange(0), metavar="N", help="Retry failures. Findings are never retried.")
+@RUNNING.option("--repeat", type=click.IntRange(1), metavar="N", help="Run each test N times; the worst result counts.")
+@RUNNING.option("--fail-fast", is_flag=True, help="Stop at the first failure or finding.")
+@BUILDING.option("--no-build", is_flag=True, help="Test what was built before, even if it is stale.")
+@BUILDING.option("--save", is_flag=True, help="Save the build options in sanrig.toml.")
+@CI.option("--no-baseline", is_flag=True, help="Count every finding as new.")
+@CI.option("--archive", type=options.FILE, help="Test the build in this file, from 'sanrig build --archive'.")
+@CI.option("--partition", metavar="I/N", help="This machine's share, or 'auto' to ask GitLab, Azure or Slurm.")
+@CI.option("--variant", metavar="NAME", help="This build's name in a merged report. Default: its compiler.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="Where the reports go. Default: DIR/.sanrig/report.")
 def command(directory: str, rest: tuple[str, ...], only_list: bool, no_build: bool, save: bool, **given: Any) -> int:
     """Build what is stale, run the tests in separate processes, and report each bug with its test and its line.
 
