@@ -14,8 +14,7 @@ from sanrig.findings import reports
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
-from sanrig.frameworks.suite import Message, Rules, Topic
-from sanrig.pytests.framework import Mode
+from sanrig.frameworks.suite import Message, Repeat, Rules, Topic
 from support import needs_gtest
 from support.world import World, finding, make_suite
 
@@ -27,7 +26,7 @@ def fails_beside_others(attempt):
 
 
 def is_suspected_once(attempt):
-    return replace(attempt, suspects=attempt.tests[:1]) if attempt.job.framework.mode is Mode.RUN else attempt
+    return replace(attempt, suspects=attempt.tests[:1]) if attempt.job.framework.mode is Repeat.RUN else attempt
 
 
 def fails_when_repeated(attempt):
