@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from sanrig.build.injection.fast_path import covering_glob
 from sanrig.build.injection.launchers import inject
-from sanrig.build.steps import Steps, take_journal
+from sanrig.build.steps import Steps, journal_entries, take_journal
 from sanrig.build.tree import Tree
 from sanrig.checkers import flag_set
 from sanrig.inside.launcher import journal
@@ -111,7 +111,7 @@ def test_a_depfile_gives_back_its_names(names):
 
 @given(st.binary())
 def test_any_journal_can_be_read(data):
-    assert all(len(entry) == 4 for entry in journal.entries(data))
+    assert all(len(entry) == 4 for entry in journal_entries(data))
 
 
 @pytest.mark.parametrize("options", [[], ["-MMD"], ["-MD", "-MF", "own.d"], ["-g0"]], ids=str)

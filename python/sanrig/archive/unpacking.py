@@ -91,7 +91,7 @@ class Unpacker:
                 _revive(self._venv)
             links = {name: self._moves(target) for name, target in self.manifest.links.items()}
             container.make_links(links, self.tree.path)
-            inside_install.write_settings(self.tree, "host", host_settings(self.profile, self.toolchain))
+            inside_install.write_host(self.tree, host_settings(self.profile, self.toolchain))
             files.remember(self.tree.state("unpacked"), "", True)
         inside_install.copy_python_code(self.tree)
         journal_folder(self.tree).mkdir(exist_ok=True)

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 from sanrig.build.tree import Tree
 from sanrig.core import files
@@ -12,6 +14,29 @@ from sanrig.inside.launcher import journal
 
 STEPS_VERSION = "1"
 _LINKABLE = (".o", ".obj", ".a", ".lib", ".rlib", ".so", ".dylib", ".s", ".f", ".f90", ".c", ".cc", ".cpp", ".cxx")
+
+
+class StepKind(StrEnum):
+    COMPILED = "compiled"  # the text is a depfile
+    LINKED = "linked"  # the text is the linker's arguments, one a line
+    REPLACED = "replaced"  # the text is the static libraries in whose place the link took shared ones, one a line
+    FAILED = "failed"  # in place of an output, it names the source; the text is the compiler's error
+
+
+class JournalEntry(NamedTuple):
+    kind: StepKind
+    folder: str  # where the call was made
+    subject: str  # what it made
+    text: str
+
+
+def journal_entries(data: bytes) -> Iterator[JournalEntry]:
+    """Read one file of the launcher's journal. An entry that was cut short is left out."""
+    fields = os.fsdecode(data).split("\0")[:-1]
+    for start in range(0, len(fields) - 3, 4):
+        kind, folder, subject, text = fields[start : start + 4]
+        with suppress(ValueError):  # a killed process left half an entry, and another has reused its pid
+            yield JournalEntry(StepKind(kind), folder, subject, text)
 
 
 @dataclass
@@ -22,7 +47,7 @@ class Steps:
     linked: dict[str, list[str]] = field(default_factory=dict)  # each binary's objects and libraries
     failed: dict[str, str] = field(default_factory=dict)  # the last build's errors, by source or by binary
     folders: list[str] = field(default_factory=list)  # where the calls were made
-    replaced: dict[str, list[str]] = field(default_factory=dict)  # by binary; see `journal.REPLACED`
+    replaced: dict[str, list[str]] = field(default_factory=dict)  # by binary; see `StepKind.REPLACED`
 
     @classmethod
     def load(cls, tree: Tree) -> "Steps":
@@ -57,15 +82,15 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
     made = {}
     steps.failed = {}
     for time, path in written:
-        for kind, folder, subject, text in journal.entries(path.read_bytes()):
+        for kind, folder, subject, text in journal_entries(path.read_bytes()):
             subject = os.path.join(folder, subject)
-            if kind == journal.FAILED:
+            if kind is StepKind.FAILED:
                 steps.failed[subject] = text
                 continue
-            if kind == journal.REPLACED:
+            if kind is StepKind.REPLACED:
                 steps.replaced[subject] = text.split("\n")
                 continue
-            if kind == journal.COMPILED:
+            if kind is StepKind.COMPILED:
                 steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
                 steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags
             else:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from sanrig.build.compiling_tests import note_compilers
 from sanrig.build.injection import inside_install, launchers
@@ -21,6 +20,7 @@ from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit
 from sanrig.core.frozen import frozen
 from sanrig.core.process.resources import usable_cores
+from sanrig.inside.protocol import Host
 from sanrig.settings import Profile, Request
 from sanrig.toolchain import Toolchain, detect
 from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
@@ -146,7 +146,7 @@ def open_workspace(
     tree = Tree.open(request.build_dir / "-".join(filter(None, parts)), key, profile.name, emit)
     inside_install.copy_python_code(tree)
     if not (tree.inside / "host.json").exists():
-        inside_install.write_settings(tree, "host", host_settings(profile, toolchain))
+        inside_install.write_host(tree, host_settings(profile, toolchain))
     objects = linked_arguments(tree, profile, toolchain)
     library_objects = linked_arguments(tree, profile, toolchain, in_library=True)
     env = launchers.inject(tree, toolchain, flags, request.settings.ccache, objects, library_objects)
@@ -157,17 +157,15 @@ def open_workspace(
     return Workspace(request, project, profile, toolchain, interpreter, tree, env)
 
 
-def host_settings(profile: Profile, toolchain: Toolchain) -> dict[str, Any]:
+def host_settings(profile: Profile, toolchain: Toolchain) -> Host:
     """What `inside/bootstrap.py` needs to start a Python that can load this build's code."""
     runtime = toolchain.runtime(profile.sanitizers)
     if toolchain.system == "windows":  # see `environment.windows_python`
-        return {"dll_folders": toolchain.dll_folders, "has_own_python": bool(runtime), "preload": [], "runtimes": []}
+        return Host(dll_folders=toolchain.dll_folders, has_own_python=bool(runtime))
+    runtimes = [runtime] if runtime else []
     undefined = toolchain.libraries.get("undefined") if "undefined" in profile.sanitizers else None
-    is_apart = undefined and (toolchain.family == "gcc" or not runtime)  # clang's ASan and TSan contain it
-    return {
-        # Without libstdc++, the runtime finds no __cxa_throw to pass the first C++ exception on to.
-        "preload": [runtime, *filter(None, [toolchain.libraries.get("c++")])] if runtime else [],
-        "runtimes": [*filter(None, [runtime]), *([undefined] if is_apart else [])],
-        "is_64_bit": toolchain.machine != "x86",
-        "fallback": {},
-    }
+    if undefined and (toolchain.family == "gcc" or not runtime):  # clang's ASan and TSan contain it
+        runtimes.append(undefined)
+    # Without libstdc++, the runtime finds no __cxa_throw to pass the first C++ exception on to.
+    preload = [runtime, *filter(None, [toolchain.libraries.get("c++")])] if runtime else []
+    return Host(preload=preload, runtimes=runtimes, is_64_bit=toolchain.machine != "x86")

@@ -61,7 +61,7 @@ def explain_environment(request: Request) -> Iterator[str]:
     for entry in env.entries(launch):
         yield from (f"# {reason}" for reason in entry.reasons)
         yield f"export {entry.name}={shlex.quote(entry.value)}\n"
-    if preload := host_settings(profile, env.toolchain)["preload"]:
+    if preload := host_settings(profile, env.toolchain).preload:
         yield "# A program that is not instrumented needs the runtime first, and libstdc++ for C++ exceptions."
         yield "# Python sets this for itself. It is not exported, because it breaks programs such as sort and bash."
         yield f"# {env.loader.preload}={shlex.quote(os.pathsep.join(preload))}"

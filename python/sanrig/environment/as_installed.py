@@ -14,17 +14,17 @@ def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> 
     """Nothing is written into the user's environment: its Python finds sanrig's hook on PYTHONPATH."""
     tree, host = build.tree, host_settings(build.profile, build.toolchain)
     inside_install.copy_python_code(tree)
-    host |= {
-        "as_installed": True,
-        "checks_leaks": True,
-        "compiler": build.toolchain.c_command,
-        "preload": [*inside_install.python_preloads(tree, build.toolchain, ["leak"]), *host["preload"]],
-        "site": command.site,
-        "first_folder": command.first_folder,
-        "script": command.words if command.pytest_args is None else None,
-        "test": test,
-    }
-    inside_install.write_settings(tree, "host", host)
+    host = host._replace(
+        as_installed=True,
+        checks_leaks=True,
+        compiler=build.toolchain.c_command,
+        preload=[*inside_install.python_preloads(tree, build.toolchain, ["leak"]), *host.preload],
+        site=str(command.site),
+        first_folder=command.first_folder,
+        script=command.words if command.pytest_args is None else None,
+        test=test,
+    )
+    inside_install.write_host(tree, host)
     variables = {
         "PYTHONPATH": str(tree.inside),
         "PYTHONDONTWRITEBYTECODE": "1",

@@ -138,26 +138,27 @@ def _prepare_python(build: Build, env: RunEnv) -> None:
     host = host_settings(build.profile, build.toolchain)
     if build.installed or hosts_python(build):
         first = inside_install.python_preloads(build.tree, build.toolchain, build.profile.sanitizers)
-        host |= {
-            "preload": [*first, *host["preload"]],
-            "checks_leaks": env.has_leak_sanitizer and env.checks_leaks,
-            "compiler": build.toolchain.c_command,
-            "binaries": [artifact.path for artifact in build.artifacts],
-        }
-    if host.get("checks_leaks") and not build.installed:
+        host = host._replace(
+            preload=[*first, *host.preload],
+            checks_leaks=env.has_leak_sanitizer and env.checks_leaks,
+            compiler=build.toolchain.c_command,
+            binaries=[str(artifact.path) for artifact in build.artifacts],
+        )
+    if host.checks_leaks and not build.installed:
         inside_install.prepare_found_pythons(build.tree, build.toolchain)
     if build.toolchain.system == "windows":
-        host["dll_folders"] = library_path(build, None, is_python=True)
+        host = host._replace(dll_folders=library_path(build, None, is_python=True))
     if installed := build.installed:
         launch = Launch(is_python=True, library_path=library_path(build, None, is_python=True))
-        host |= {
-            "fallback": _variables(env, launch),
-            "logged_fallback": _variables(env, replace(launch, logs=Path(UNCLAIMED_LOGS))),
-            "preload": [*host["preload"], *coverage_preloads(build.tree, build.profile, build.toolchain)],
-            "prefix": installed.python.parents[1],
-            "site": installed.site,
-            "packages": {name: source_parent(build.project, name) for name in installed.packages},
-            "binaries": [artifact.path for artifact in installed.artifacts],
-        }
+        sources = {name: source_parent(build.project, name) for name in installed.packages}
+        host = host._replace(
+            fallback=_variables(env, launch),
+            logged_fallback=_variables(env, replace(launch, logs=Path(UNCLAIMED_LOGS))),
+            preload=[*host.preload, *coverage_preloads(build.tree, build.profile, build.toolchain)],
+            prefix=str(installed.python.parents[1]),
+            site=str(installed.site),
+            packages={name: str(folder) if folder else None for name, folder in sources.items()},
+            binaries=[str(artifact.path) for artifact in installed.artifacts],
+        )
         inside_install.hook_into(installed.site, build.tree)
-    inside_install.write_settings(build.tree, "host", host)
+    inside_install.write_host(build.tree, host)

@@ -61,6 +61,7 @@ class Finished(NamedTuple):
 class Topic(StrEnum):
     """What a `Message` is about. Most come from `inside/worker/pytest_worker.py`."""
 
+    OTHER = ""
     SELECTED = "selected"  # how many cases the framework is about to run
     DONE = "done"  # all of them have run, and under pytest the check for leaks too
     RUNNING = "running"
@@ -80,7 +81,7 @@ class Topic(StrEnum):
 class Message(NamedTuple):
     """Anything else that the framework prints, which at least shows that it is running."""
 
-    topic: str = ""
+    topic: Topic = Topic.OTHER
     name: str = ""
     text: str = ""
 

@@ -12,10 +12,11 @@ import atexit
 import json
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
-from typing import Any
 
 from . import config
+from .protocol import Host
 
 RESTORE = "SANRIG_RESTORE"
 UNCLAIMED_LOGS = "/SANRIG UNCLAIMED"  # stands for that folder in the host's `logged_fallback`
@@ -28,25 +29,22 @@ def start() -> None:
     if _started:  # both the .pth file and sitecustomize may call
         return
     _started = True
-    host, is_first = config.read("host"), not _is_subinterpreter()
+    host = config.host()
+    is_first = not _is_subinterpreter()
     is_preloaded = RESTORE in os.environ
     if sys.platform == "win32":  # since 3.8, the DLLs that a module needs are not looked for on PATH
-        for folder in filter(os.path.isdir, host.get("dll_folders", ())):
+        for folder in filter(os.path.isdir, host.dll_folders):
             os.add_dll_directory(os.path.abspath(folder))
     elif is_preloaded:
         _restore(json.loads(os.environ.pop(RESTORE)))
-    elif is_first and host.get("preload") and host["is_64_bit"] == (sys.maxsize > 2**32):
+    elif is_first and host.preload and host.is_64_bit == (sys.maxsize > 2**32):
         _restart(host)
-    if (
-        "prefix" in host
-        and not host.get("as_installed")
-        and os.path.realpath(sys.prefix) == os.path.realpath(host["prefix"])
-    ):
-        sys.meta_path.insert(0, InstalledFirst(host["site"], host["packages"]))
+    if host.prefix and not host.as_installed and os.path.realpath(sys.prefix) == os.path.realpath(host.prefix):
+        sys.meta_path.insert(0, InstalledFirst(host.site, host.packages))
         atexit.register(log_loaded)
-        if host.get("has_own_python"):  # multiprocessing would go around it, to the real interpreter
+        if host.has_own_python:  # multiprocessing would go around it, to the real interpreter
             sys._base_executable = sys.executable  # type: ignore[attr-defined]
-    if is_first and host.get("checks_leaks") and is_preloaded and config.log_folder() and not _is_worker():
+    if is_first and host.checks_leaks and is_preloaded and config.log_folder() and not _is_worker():
         _watch_for_leaks()
 
 
@@ -80,19 +78,19 @@ def _is_subinterpreter() -> bool:
         return not getattr(_thread, "_is_main_interpreter", lambda: True)()
 
 
-def _restart(host: dict[str, Any]) -> None:
-    """The host's `fallback` is the run environment, for a parent that started this process with an empty one."""
-    env = {**host["fallback"], **os.environ}
+def _restart(host: Host) -> None:
+    """Replace this process with one that has the sanitizer's runtime preloaded."""
+    env = {**host.fallback, **os.environ}
     if "SANRIG_LOGS" not in env:
-        env.update(_unclaimed_logs(host.get("logged_fallback", {})))
-    program, changes = plan_restart(sys.platform, host["preload"], env)
-    if host.get("checks_leaks") and "t" not in getattr(sys, "abiflags", ""):
+        env.update(_unclaimed_logs(host.logged_fallback))
+    program, changes = plan_restart(sys.platform, host.preload, env)
+    if host.checks_leaks and "t" not in getattr(sys, "abiflags", ""):
         changes["PYTHONMALLOC"] = "malloc"
     original = {name: env.get(name) for name in changes}
     os.execve(program, [program, *_arguments()], {**env, **changes, RESTORE: json.dumps(original)})
 
 
-def _unclaimed_logs(variables: dict[str, str]) -> dict[str, str]:
+def _unclaimed_logs(variables: Mapping[str, str]) -> dict[str, str]:
     """While sanrig runs tests, a link in the build tree leads to a folder for processes without an environment."""
     folder = os.path.join(config.FOLDER, "unclaimed", str(os.getsid(0)))
     try:
@@ -104,7 +102,7 @@ def _unclaimed_logs(variables: dict[str, str]) -> dict[str, str]:
     return {name: value.replace(UNCLAIMED_LOGS, folder) for name, value in logging.items()}
 
 
-def plan_restart(platform: str, preload: list[str], env: dict[str, str]) -> tuple[str, dict[str, str]]:
+def plan_restart(platform: str, preload: Sequence[str], env: dict[str, str]) -> tuple[str, dict[str, str]]:
     """The program to start, and the variables to change for it."""
     variable = "DYLD_INSERT_LIBRARIES" if platform == "darwin" else "LD_PRELOAD"
     changes = {
@@ -146,7 +144,7 @@ def _restore(original: dict[str, str | None]) -> None:
 class InstalledFirst:
     """Imports the project's packages from the instrumented install, even when the source folder would hide it."""
 
-    def __init__(self, site: str, packages: dict[str, str | None]) -> None:
+    def __init__(self, site: str, packages: Mapping[str, str | None]) -> None:
         """`packages` maps each top-level name to the folder that holds its source, if that is known."""
         self._site, self._packages = site, packages
 
@@ -165,7 +163,7 @@ class InstalledFirst:
 
 def log_loaded() -> None:
     """Record each native file with the name of one of the project's, so that sanrig can see which copy ran."""
-    names = {_stem(path) for path in config.read("host").get("binaries", ())}
+    names = {_stem(path) for path in config.host().binaries}
     imported = {os.path.realpath(path) for name, path in _extensions.items() if name in sys.modules}
     failed = {os.path.realpath(path) for path in _extensions.values()} - imported  # these stay mapped
     files = (imported | _mapped_files()) - failed

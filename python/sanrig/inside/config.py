@@ -7,19 +7,28 @@ import os
 from functools import lru_cache
 from typing import Any
 
+from .protocol import Host, WorkerSettings
+
 HERE = os.path.dirname(os.path.abspath(__file__))
 FOLDER = os.path.dirname(HERE)  # the tree's `inside`
 _first_log_folder = os.environ.get("SANRIG_LOGS")  # a test may clear the environment
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
-def read(name: str) -> dict[str, Any]:
-    """`host` and `worker` are written by `sanrig.build.injection.inside_install`."""
+def host() -> Host:
     try:
-        with open(os.path.join(FOLDER, f"{name}.json"), encoding="utf-8") as file:
-            return dict(json.load(file))
+        return Host(**read_json(os.path.join(FOLDER, "host.json")))
     except FileNotFoundError:
-        return {}
+        return Host()
+
+
+def worker_settings() -> WorkerSettings:
+    return WorkerSettings(**read_json(os.path.join(FOLDER, "worker.json")))
+
+
+def read_json(path: str) -> Any:
+    with open(path, encoding="utf-8") as file:
+        return json.load(file)
 
 
 def log_folder() -> str | None:

@@ -25,6 +25,7 @@ from sanrig.execute.launching import Launcher
 from sanrig.execute.servers import Server
 from sanrig.execute.transcript import Transcript
 from sanrig.frameworks.suite import Message, Rules, Signal, Suite, Test, Topic
+from sanrig.inside.protocol import WorkerSettings
 from sanrig.pytests.framework import Pytest
 from sanrig.settings import Request
 
@@ -174,20 +175,10 @@ def _write_worker_settings(
         raise CannotVouch(f"The 'tests' setting names {missing[0]}, which does not exist.", "Correct the setting.")
     paths = ["-o", f"testpaths={shlex.join(map(str, request.settings.tests))}"] if request.settings.tests else []
     cache = ["-o", f"cache_dir={build.tree.path / 'pytest-cache'}"]
-    values = {
-        "arguments": [
-            f"--rootdir={build.project.directory}",
-            *cache,
-            *paths,
-            *request.settings.pytest_args,
-            *more_arguments,
-        ],
-        "ignore": [*_own_folders(request), *ignored],
-        "leaks": leaks,
-        "split": _is_split_wanted(request),
-        "listing": str(listing),
-    }
-    inside_install.write_settings(build.tree, "worker", values)
+    arguments = [f"--rootdir={build.project.directory}", *cache, *paths, *request.settings.pytest_args, *more_arguments]
+    ignore = [str(folder) for folder in (*_own_folders(request), *ignored)]
+    settings = WorkerSettings(arguments, ignore, leaks, _is_split_wanted(request), str(listing))
+    inside_install.write_worker_settings(build.tree, settings)
 
 
 def _own_folders(request: Request) -> list[Path]:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
-from sanrig.frameworks.suite import Finished, Message, Reader, Repeat, Signal, Started, Test
+from sanrig.frameworks.suite import Finished, Message, Reader, Repeat, Signal, Started, Test, Topic
+from sanrig.inside.protocol import WorkerJob
 
 MARK = "\x1esanrig "
 
@@ -25,8 +26,8 @@ class Pytest:
         return Pytest(mode, tuple(traced))
 
     def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
-        job = {"tests": [test.name for test in tests], "mode": self.mode, "traced": [t.name for t in self.traced]}
-        (scratch / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        job = WorkerJob([test.name for test in tests], self.mode.value, [test.name for test in self.traced])
+        (scratch / "job.json").write_text(json.dumps(job._asdict()), encoding="utf-8")
         return [str(scratch / "job.json")]
 
     def select_all(self, tests: Sequence[Test], scratch: Path) -> list[str]:
@@ -47,6 +48,6 @@ def read_line(line: str) -> Signal | None:
         topic, name, *rest = json.loads(payload)
         if topic == "finished":
             return Finished(name, Status(rest[0]), float(rest[1]), str(rest[2]))
-        return Started(name) if topic == "started" else Message(topic, name, *rest)
+        return Started(name) if topic == "started" else Message(Topic(topic), name, *rest)
     except (ValueError, TypeError, IndexError):
         return None  # another thread wrote into the middle of the line

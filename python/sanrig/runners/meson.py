@@ -13,6 +13,7 @@ from sanrig.core.model import Status
 from sanrig.core.process import Command
 from sanrig.core.process.sealing import sealed
 from sanrig.frameworks.runner import Call, OnError, Result
+from sanrig.runners.meson_plan import MesonPlan
 
 MAIN = (sys.executable, "-P", "-m", "sanrig.runners.meson_main")
 _STATUSES = {
@@ -32,16 +33,16 @@ class MesonTest:
     keeps_time: bool = True
 
     def command(self, call: Call) -> Command:
-        plan = {
-            "tests": sorted(call.tests),
-            "logs": str(call.logs),
-            "env": sealed(call.env, self.root),
-            "prefix": call.prefix,
-            "timeout": call.timeout,
-            "most_seconds": call.most_seconds,
-            "timeout_factor": call.timeout_factor,
-        }
-        (call.scratch / "plan.json").write_text(json.dumps(plan))
+        plan = MesonPlan(
+            tests=sorted(call.tests),
+            logs=str(call.logs),
+            env=sealed(call.env, self.root),
+            prefix=call.prefix,
+            timeout=call.timeout,
+            most_seconds=call.most_seconds,
+            timeout_factor=call.timeout_factor,
+        )
+        (call.scratch / "plan.json").write_text(json.dumps(plan._asdict()))
         # Its logs list the whole environment, so they stay out of the build tree and the reports.
         options = ["-C", str(self.root), "--no-rebuild", "--logbase", str(call.scratch / "testlog")]
         options += ["--num-processes", str(call.jobs)] if call.jobs else []

@@ -15,7 +15,9 @@ from typing import Any
 
 from mesonbuild import mtest
 
-plan: dict[str, Any] = {}
+from sanrig.runners.meson_plan import MesonPlan
+
+plan: MesonPlan  # set by `main`
 numbers: dict[int, int] = {}  # each test's place among them all, by the identity of its object
 
 
@@ -39,7 +41,7 @@ def list_tests(harness: Any) -> bool:
 
 class Harness(mtest.TestHarness):  # type: ignore[misc]
     def get_tests(self, *arguments: Any, **options: Any) -> list[Any]:
-        tests, wanted = super().get_tests(*arguments, **options), set(plan["tests"])
+        tests, wanted = super().get_tests(*arguments, **options), set(plan.tests)
         numbers.update((id(test), number) for number, test in enumerate(tests))
         return [test for test, name in zip(tests, ids_of(tests), strict=True) if name in wanted]
 
@@ -50,17 +52,17 @@ class Harness(mtest.TestHarness):  # type: ignore[misc]
 
 class TestRunner(mtest.SingleTestRunner):  # type: ignore[misc]
     def __init__(self, test: Any, env: dict[str, str], *arguments: Any) -> None:
-        self.folder = f"{plan['logs']}.t{numbers[id(test)]}"
+        self.folder = f"{plan.logs}.t{numbers[id(test)]}"
         for name in env.keys() - {"SANRIG_RUNNER"}:
-            env[name] = env[name].replace(plan["logs"], self.folder)
+            env[name] = env[name].replace(plan.logs, self.folder)
         env["SANRIG_LOGS"] = self.folder
         super().__init__(test, env, *arguments)
         own = self.runobj.timeout
-        self.runobj.timeout = min(own * plan["timeout_factor"], plan["most_seconds"]) if own else plan["timeout"]
+        self.runobj.timeout = min(own * plan.timeout_factor, plan.most_seconds) if own else plan.timeout
 
     async def _run_subprocess(self, args: list[str], **options: Any) -> Any:
         os.mkdir(self.folder)
-        started = await super()._run_subprocess([*plan["prefix"], *_without_valgrind(args)], **options)
+        started = await super()._run_subprocess([*plan.prefix, *_without_valgrind(args)], **options)
         os.write(1, f"\x1esanrig-start {os.path.basename(self.folder)} {started._process.pid}\n".encode())
         return started
 
@@ -73,15 +75,16 @@ def _without_valgrind(words: list[str]) -> list[str]:
 
 
 def main(first: str, *options: str) -> int:
+    global plan
     if first == "--list":
         vars(mtest).update(list_tests=list_tests)
         return int(mtest.run_with_args(["--list", *options]))
     with open(first, encoding="utf-8") as file:
-        plan.update(json.load(file))
+        plan = MesonPlan(**json.load(file))
     # Only now, so that this interpreter gets none of the tests' preloads and paths.
     own = {name: value for name, value in os.environ.items() if name.startswith("SANRIG_RUN_")}
     os.environ.clear()
-    os.environ.update(plan["env"] | own)
+    os.environ.update({**plan.env, **own})
     vars(mtest).update(TestHarness=Harness, SingleTestRunner=TestRunner)
     return int(mtest.run_with_args(list(options)))
 

@@ -73,7 +73,7 @@ def test_an_uninstrumented_host_gets_the_runtime_inserted_first():
 def test_python_starts_again_as_the_real_interpreter_in_its_own_environment(monkeypatch):
     real = "/Python.framework/Resources/Python.app/Contents/MacOS/Python"
     monkeypatch.setattr(bootstrap, "_running_program", lambda: real)
-    program, changes = bootstrap.plan_restart("darwin", host_settings(ASAN, MACOS)["preload"], {})
+    program, changes = bootstrap.plan_restart("darwin", host_settings(ASAN, MACOS).preload, {})
     assert (program, changes["DYLD_INSERT_LIBRARIES"]) == (real, RUNTIME)
     assert changes["__PYVENV_LAUNCHER__"] == sys.executable
 

@@ -9,10 +9,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sanrig.inside.launcher import journal
+from sanrig.build.steps import StepKind
 from sanrig.inside.launcher.main import OWN_WARNINGS
+from sanrig.inside.launcher.policy import LauncherPolicy
 from sanrig.inside.launcher.reuse import REUSE
-from sanrig.inside.launcher.rewriting import STOPS_EARLY, Policy
+from sanrig.inside.launcher.rewriting import STOPS_EARLY
 
 _CMAKE_TARGET = "cmTC_" + "[0-9a-f]" * 5
 _PROBES = (_CMAKE_TARGET, f"CMakeFiles/{_CMAKE_TARGET}.dir/*", "/*/meson-private/*")
@@ -66,7 +67,7 @@ exit 0
 """
 
 
-def script(launch: Sequence[str], policy: Policy, folder: Path, wrappers: Mapping[Path, Sequence[str]]) -> str:
+def script(launch: Sequence[str], policy: LauncherPolicy, folder: Path, wrappers: Mapping[Path, Sequence[str]]) -> str:
     """`launch` starts the Python launcher. `folder` holds the `wrappers`, each with the command that it stands for."""
     if policy["dialect"] != ["gnu"] or policy["guard"] or not Path("/bin/cat").exists():
         return f'#!/bin/sh\nexec {shlex.join(launch)} "$@"\n'
@@ -86,7 +87,7 @@ def script(launch: Sequence[str], policy: Policy, folder: Path, wrappers: Mappin
         before=shlex.join(policy["default"]),
         after=shlex.join([*policy["target"], *policy["compile"]]),
         cache=shlex.join(policy["cache"]),
-        compiled=journal.COMPILED,
+        compiled=StepKind.COMPILED,
         journal=shlex.quote(policy["journal"][0]),
     )
 

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from sanrig.build.tree import Tree
 from sanrig.core import files, owned
 from sanrig.core.errors import UsageError
 from sanrig.inside.leaks import compiling
+from sanrig.inside.protocol import Host, WorkerSettings
 from sanrig.toolchain import Toolchain
 
 _PRELOAD = OwnCode(
@@ -41,8 +42,12 @@ def copy_python_code(tree: Tree) -> None:
     files.cached(tree.state("inside"), key, copy)
 
 
-def write_settings(tree: Tree, name: str, values: Mapping[str, object]) -> None:
-    files.update_text(tree.inside / f"{name}.json", json.dumps(values, indent=1, default=str))
+def write_host(tree: Tree, host: Host) -> None:
+    files.update_text(tree.inside / "host.json", json.dumps(host._asdict(), indent=1))
+
+
+def write_worker_settings(tree: Tree, settings: WorkerSettings) -> None:
+    files.update_text(tree.inside / "worker.json", json.dumps(settings._asdict(), indent=1))
 
 
 def hook_into(site: Path, tree: Tree) -> None:

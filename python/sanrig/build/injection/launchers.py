@@ -24,7 +24,7 @@ from sanrig.build.tree import Tree
 from sanrig.checkers.options import as_builds_own
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
-from sanrig.inside.launcher.rewriting import Policy
+from sanrig.inside.launcher.policy import FlagPolicy, LauncherPolicy
 from sanrig.toolchain import FlagSet, Stage, Toolchain
 
 _LINK_GUARD = [sys.executable, "-P", "-m", "sanrig.build.injection.link_guard"]
@@ -41,7 +41,7 @@ _BUILD_OPTIONS = {
 }
 
 
-def policy(flags: FlagSet, toolchain: Toolchain | None = None) -> dict[str, list[str]]:
+def policy(flags: FlagSet, toolchain: Toolchain | None = None) -> FlagPolicy:
     return {
         "dialect": ["msvc" if toolchain and toolchain.is_msvc_like else "gnu"],
         "target": flags.words(Stage.TARGET),
@@ -73,7 +73,8 @@ def inject(
     # ccache takes clang-cl-19 for a gcc, and then writes its object to the wrong place.
     may_cache = use_cache and not toolchain.is_msvc_like and can_write_cache("ccache", "CCACHE_DIR")
     cache = shutil.which("ccache") if may_cache else None
-    extras = {
+    rules: LauncherPolicy = {
+        **policy(flags, toolchain),
         "objects": list(objects),
         "library-objects": list(library_objects),
         "journal": [str(journal_folder(tree))],
@@ -83,7 +84,6 @@ def inject(
         "guard": _LINK_GUARD if toolchain.system == "windows" else [],
         "after-link": _dsymutil(toolchain) if toolchain.system == "darwin" else [],
     }
-    rules = policy(flags, toolchain) | extras
     files.update_text(policy_file, json.dumps(rules, indent=1))
     journal_folder(tree).mkdir(exist_ok=True)
     launch = (sys.executable, "-I", "-S", str(INSIDE / "launcher" / "launch.py"), str(policy_file))
@@ -92,7 +92,9 @@ def inject(
     return {**os.environ, **launchers, **_variables(tree, toolchain), "CCACHE_EXTRAFILES": str(policy_file)}
 
 
-def _write_scripts(folder: Path, launch: tuple[str, ...], rules: Policy, wrappers: dict[Path, tuple[str, ...]]) -> str:
+def _write_scripts(
+    folder: Path, launch: tuple[str, ...], rules: LauncherPolicy, wrappers: dict[Path, tuple[str, ...]]
+) -> str:
     """Returns the launcher's."""
     write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
     _write_script(folder / "strip", ("true",))  # pybind11 and others strip after the link

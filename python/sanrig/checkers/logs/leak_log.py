@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from sanrig.core.errors import CannotVouch
 from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
 from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
+from sanrig.inside.leaks.evidence import LoggedLeak
 
 LEAK_LOG_HEADER = "leak-log 1"
 _NEVER_CHECKED = "Leaks in a Python process that was killed, or had not ended, before its check."
@@ -51,7 +52,7 @@ def _frame(return_address: int, modules: list[tuple[int, int, str]]) -> Frame:
 
 def parse_python_leaks(text: str) -> Iterator[Report]:
     """One JSON object a line, as `inside/leaks/evidence.py` writes them."""
-    return (_report(record) for record in _records(text) if "kind" in record)
+    return (_report(LoggedLeak(**record)) for record in _records(text) if "kind" in record)
 
 
 def unchecked_in_python(text: str) -> tuple[str, ...]:
@@ -69,24 +70,24 @@ def _records(text: str) -> Iterator[dict[str, Any]]:
                 yield record
 
 
-def _stack(name: str, addresses: list[tuple[str, int]], title: str) -> Stack:
+def _stack(name: str, addresses: Sequence[tuple[str, int]], title: str) -> Stack:
     kind = StackKind[name]
     frames = tuple(Frame(module or UNKNOWN_MODULE, offset) for module, offset in addresses)
     return Stack(title or kind.value, frames, kind)
 
 
-def _report(record: dict[str, Any]) -> Report:
-    stacks = [_stack(*fields) for fields in record["stacks"]]
-    python = tuple(Frame(function=name, file=file, line=number) for file, number, name in record["python"])
+def _report(record: LoggedLeak) -> Report:
+    stacks = [_stack(*fields) for fields in record.stacks]
+    python = tuple(Frame(function=name, file=file, line=number) for file, number, name in record.python)
     if python:
         stacks.insert(sum(stack.kind is not StackKind.HISTORY for stack in stacks), Stack.of(StackKind.PYTHON, python))
-    amount = record.get("leak")
+    amount = record.leak
     return Report(
-        kind=FindingKind(record["kind"]),
-        summary=record.get("summary", ""),
+        kind=FindingKind(record.kind),
+        summary=record.summary,
         stacks=tuple(stacks),
         leak=Leak(amount["bytes"], amount["blocks"], amount["type"]) if amount else None,
-        evidence=Evidence(record["evidence"]),
-        test=record["test"],
-        note=record["note"],
+        evidence=Evidence(record.evidence),
+        test=record.test,
+        note=record.note,
     )

@@ -8,25 +8,20 @@ from __future__ import annotations
 
 import os
 
-COMPILED = "compiled"  # the text is a depfile
-LINKED = "linked"  # the text is the linker's arguments, one a line
-REPLACED = "replaced"  # the text is the static libraries in whose place the link took shared ones, one a line
-FAILED = "failed"  # in place of an output, it names the source; the text is the compiler's error
+TYPE_CHECKING = False  # without importing typing
+if TYPE_CHECKING:
+    from typing import Literal
+
+    StepName = Literal["compiled", "linked", "replaced", "failed"]  # `build.steps.StepKind` explains them
 
 _DEPFILE_WORD = r"(?:\\[ #]|\S)+"
 _RULE_HEAD = r"(?m)^.*?:(?=\s|$)"
 
 
-def append(folder: str, kind: str, subject: str, text: str) -> None:
+def append(folder: str, kind: StepName, subject: str, text: str) -> None:
     fields = (kind, os.getcwd(), subject, text.replace("\0", ""))
     with open(os.path.join(folder, str(os.getpid())), "ab") as file:
         file.write(b"".join(os.fsencode(field) + b"\0" for field in fields))
-
-
-def entries(data: bytes) -> list[list[str]]:
-    """Without one that was cut short."""
-    fields = os.fsdecode(data).split("\0")[:-1]
-    return [fields[start : start + 4] for start in range(0, len(fields) - 3, 4)]
 
 
 def prerequisites(depfile: str) -> list[str]:

@@ -14,7 +14,11 @@ import sys
 import time
 
 from . import journal, reuse
-from .rewriting import SOURCE, STOPS_EARLY, Policy, rewrite, rewritten_for
+from .rewriting import SOURCE, STOPS_EARLY, rewrite, rewritten_for
+
+TYPE_CHECKING = False  # without importing typing
+if TYPE_CHECKING:
+    from .policy import LauncherPolicy
 
 __all__ = ["main", "rewrite", "rewritten_for"]
 
@@ -33,7 +37,7 @@ _STRICT = r"-Werror(=.*)?|-pedantic-errors|[/-]WX"
 
 def main() -> int:
     with open(sys.argv[1], encoding="utf-8") as file:
-        policy = json.load(file)
+        policy: LauncherPolicy = json.load(file)
     # A compiler that is itself a script must not find the wrappers again.
     folders = {os.path.dirname(wrapper) for wrapper in policy["wrappers"]}
     path = os.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -53,7 +57,7 @@ def main() -> int:
     return _run_other(compiler, arguments, policy)
 
 
-def _real_command(command: list[str], policy: Policy) -> list[str]:
+def _real_command(command: list[str], policy: LauncherPolicy) -> list[str]:
     """CMake may hand over one of sanrig's own compiler wrappers, which must not add the flags again."""
     for wrapper, compiler in zip(policy["wrappers"], policy["compilers"]):  # noqa: B905
         if os.path.realpath(command[0]) == os.path.realpath(wrapper):
@@ -83,7 +87,7 @@ def is_probe(arguments: list[str]) -> bool:
     return os.path.exists("confdefs.h") and any(re.fullmatch(_AUTOCONF_PROBE, word) for word in arguments)
 
 
-def _probe(compiler: str, arguments: list[str], policy: Policy) -> int:
+def _probe(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
     """Run a check without sanitizers, unless it links a library that was built with them."""
     import subprocess
 
@@ -94,7 +98,7 @@ def _probe(compiler: str, arguments: list[str], policy: Policy) -> int:
     return done.returncode
 
 
-def _try_own_warnings(compiler: str, arguments: list[str], policy: Policy) -> int:
+def _try_own_warnings(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
     """sanrig's flags change the warnings, so only the project's own can tell whether -Werror stops this compile."""
     only_compiles = not {"-c", "/c", "-fsyntax-only"}.isdisjoint(arguments)
     if not any(re.fullmatch(_STRICT, word) for word in arguments) or "-" in arguments:  # stdin can be read only once
@@ -110,7 +114,7 @@ def _try_own_warnings(compiler: str, arguments: list[str], policy: Policy) -> in
     return done.returncode
 
 
-def _is_gnu(compiler: str, policy: Policy) -> bool:
+def _is_gnu(compiler: str, policy: LauncherPolicy) -> bool:
     return policy["dialect"] == ["gnu"] and not os.path.basename(compiler).lower().startswith("nvcc")
 
 
@@ -119,7 +123,7 @@ def _compiles_one_file(arguments: list[str]) -> bool:
     return has_one_source and STOPS_EARLY.intersection(arguments) == {"-c"} and "--" not in arguments
 
 
-def _compile(compiler: str, arguments: list[str], policy: Policy) -> int:
+def _compile(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
     folder = policy["journal"][0]
     source = next(word for word in arguments if SOURCE.fullmatch(word))
     output = _value_of("-o", arguments) or os.path.splitext(os.path.basename(source))[0] + ".o"
@@ -131,11 +135,11 @@ def _compile(compiler: str, arguments: list[str], policy: Policy) -> int:
     started = time.time_ns()
     code, errors = _call([*policy["cache"], *command], len(policy["cache"]) + 1, policy)
     if code:
-        journal.append(folder, journal.FAILED, source, errors)
+        journal.append(folder, "failed", source, errors)
         return code
     rule = _text_of(depfile)
     reuse.keep(folder, output, wanted, rule, started)
-    journal.append(folder, journal.COMPILED, output, rule)
+    journal.append(folder, "compiled", output, rule)
     return 0
 
 
@@ -149,7 +153,7 @@ def _depfile_of(arguments: list[str], output: str) -> str:
     return _value_of("-MF", arguments) or os.path.splitext(output)[0] + ".d"
 
 
-def _run_other(compiler: str, arguments: list[str], policy: Policy) -> int:
+def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
     """A link, or a compile that has no depfile to record."""
     tool = [*(policy["cache"] if "-c" in arguments else []), compiler]
     words = _with_response_files(arguments)
@@ -160,14 +164,14 @@ def _run_other(compiler: str, arguments: list[str], policy: Policy) -> int:
     if code and (shared := _shared_stand_ins(errors, arguments)):
         code = _run_other(compiler, [shared.get(word, word) for word in arguments], policy)
         if not code:
-            journal.append(policy["journal"][0], journal.REPLACED, output, "\n".join(shared))
+            journal.append(policy["journal"][0], "replaced", output, "\n".join(shared))
         return code
     if code:
-        journal.append(policy["journal"][0], journal.FAILED, output, errors)
+        journal.append(policy["journal"][0], "failed", output, errors)
         return code
-    journal.append(policy["journal"][0], journal.LINKED, output, "\n".join(words))
+    journal.append(policy["journal"][0], "linked", output, "\n".join(words))
     if _is_gnu(compiler, policy) and any(map(SOURCE.fullmatch, words)):
-        journal.append(policy["journal"][0], journal.COMPILED, output, _list_headers(compiler, words, policy))
+        journal.append(policy["journal"][0], "compiled", output, _list_headers(compiler, words, policy))
     return _call([*policy["after-link"], output], 1, policy)[0] if policy["after-link"] else 0
 
 
@@ -178,7 +182,7 @@ def _shared_stand_ins(errors: str, arguments: list[str]) -> dict[str, str]:
     return {archive: library for archive, library in shared.items() if os.path.isfile(library)}
 
 
-def _list_headers(compiler: str, words: list[str], policy: Policy) -> str:
+def _list_headers(compiler: str, words: list[str], policy: LauncherPolicy) -> str:
     """For a call that compiles and links: each of its sources would overwrite the depfile of the one before."""
     import subprocess
 
@@ -228,7 +232,7 @@ def _text_of(path: str) -> str:
         return ""
 
 
-def _call(command: list[str], tool_words: int, policy: Policy) -> tuple[int, str]:
+def _call(command: list[str], tool_words: int, policy: LauncherPolicy) -> tuple[int, str]:
     """The exit code and stderr. The first `tool_words` name the tool, and cannot go into a response file."""
     if os.name == "posix":
         code, errors = _spawn(command)
@@ -253,7 +257,7 @@ def _spawn(command: list[str]) -> tuple[int, bytes]:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), errors
 
 
-def _call_with_response_file(tool: list[str], arguments: list[str], policy: Policy) -> tuple[int, str]:
+def _call_with_response_file(tool: list[str], arguments: list[str], policy: LauncherPolicy) -> tuple[int, str]:
     import subprocess
     import tempfile
 
@@ -266,7 +270,7 @@ def _call_with_response_file(tool: list[str], arguments: list[str], policy: Poli
         return _call([*tool, f"@{path}"], len(tool), policy)
 
 
-def _refusal(arguments: list[str], policy: Policy) -> str:
+def _refusal(arguments: list[str], policy: LauncherPolicy) -> str:
     """Delay loading is rare, so only then is the guard started."""
     text = " ".join(word for word in _with_response_files(arguments) if word != "-Xlinker")
     if "delayload" not in text.lower():

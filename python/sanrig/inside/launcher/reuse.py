@@ -36,7 +36,7 @@ def replay() -> bool:
     except (OSError, ValueError, EOFError):
         return False
     os.utime(_slot())  # still in use
-    journal.append(journal_folder, journal.COMPILED, output, rule)
+    journal.append(journal_folder, "compiled", output, rule)
     return True
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 
-Policy = dict[str, list[str]]
+TYPE_CHECKING = False  # without importing typing
+if TYPE_CHECKING:
+    from .policy import FlagPolicy
 
 SOURCE = re.compile(r"[^-].*\.(c|cc|cp|cpp|cxx|c\+\+|C|m|mm|cppm|ixx|cu)")
 STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r"}
@@ -16,14 +18,14 @@ _NO_OBJECTS = {"-nostdlib", "-nostartfiles", "-nodefaultlibs", "c-header", "c++-
 _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
 
-def rewrite(arguments: list[str], policy: Policy) -> list[str]:
+def rewrite(arguments: list[str], policy: FlagPolicy) -> list[str]:
     """For gcc and clang: the arguments without what the policy drops, and with what it adds."""
     arguments = _without(arguments, policy["drop"])
     before, after = _additions(arguments, policy, links=STOPS_EARLY.isdisjoint(arguments))
     return _surround(before, arguments, after)
 
 
-def rewrite_cl(arguments: list[str], policy: Policy) -> list[str]:
+def rewrite_cl(arguments: list[str], policy: FlagPolicy) -> list[str]:
     """For MSVC and clang-cl, which hand what follows /link to the linker."""
     end = next((i for i, word in enumerate(arguments) if word in ("/link", "-link")), len(arguments))
     compiling = _surround(policy["default"], _without(arguments[:end], policy["drop"]), policy["compile"])
@@ -31,12 +33,12 @@ def rewrite_cl(arguments: list[str], policy: Policy) -> list[str]:
     return compiling if stops_early else [*compiling, "/link", *rewrite_link(arguments[end + 1 :], policy)]
 
 
-def rewrite_link(arguments: list[str], policy: Policy) -> list[str]:
+def rewrite_link(arguments: list[str], policy: FlagPolicy) -> list[str]:
     """For link.exe and lld-link."""
     return [*_without(arguments, policy["drop"]), *policy["link"]]
 
 
-def rewrite_nvcc(arguments: list[str], policy: Policy) -> list[str]:
+def rewrite_nvcc(arguments: list[str], policy: FlagPolicy) -> list[str]:
     """nvcc refuses flags that it does not know, so the host compiler's go through -Xcompiler."""
     arguments = _without(_one_host_flag_each(arguments), [f"(?:-Xcompiler=)?(?:{drop})" for drop in policy["drop"]])
     before, after = _additions(arguments, policy, links=_NVCC_STOPS_EARLY.isdisjoint(arguments))
@@ -44,7 +46,7 @@ def rewrite_nvcc(arguments: list[str], policy: Policy) -> list[str]:
     return [*_for_host(before), *arguments, *own, *_for_host(after)]
 
 
-def _additions(arguments: list[str], policy: Policy, links: bool) -> tuple[list[str], list[str]]:
+def _additions(arguments: list[str], policy: FlagPolicy, links: bool) -> tuple[list[str], list[str]]:
     """What goes before the project's arguments, and what after."""
     compiles = not links or any(map(SOURCE.fullmatch, arguments))
     return policy["default"] if compiles else [], [
@@ -56,7 +58,7 @@ def _additions(arguments: list[str], policy: Policy, links: bool) -> tuple[list[
     ]
 
 
-def _own_objects(arguments: list[str], policy: Policy) -> list[str]:
+def _own_objects(arguments: list[str], policy: FlagPolicy) -> list[str]:
     """sanrig's objects suit an ordinary program or library for the profile's own target."""
     is_other_target = "-m32" in arguments and "-m32" not in policy["target"]
     if is_other_target or not _NO_OBJECTS.isdisjoint(arguments):
@@ -110,7 +112,7 @@ def _for_host(flags: list[str]) -> list[str]:
     return result
 
 
-def rewritten_for(tool: str, arguments: list[str], policy: Policy) -> list[str]:
+def rewritten_for(tool: str, arguments: list[str], policy: FlagPolicy) -> list[str]:
     name = os.path.basename(tool).lower()
     if name.startswith("nvcc"):
         return rewrite_nvcc(arguments, policy)

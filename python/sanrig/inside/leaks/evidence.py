@@ -6,13 +6,14 @@ import json
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from .. import config
 from .ownership import Native, Python, own_frames, tests_installed_packages
 
-# This package cannot import sanrig's enums. These are values of `FindingKind`, and names of `StackKind`.
+# This package cannot import sanrig's enums. These mirror `FindingKind`, `Certainty` and `StackKind`.
 LeakKind = Literal["leak", "growth", "reference-leak", "reference-over-release"]
+Certainty = Literal["certain", "seen once", "suspect"]
 StackName = Literal[
     "ALLOCATED", "TAKEN_AT", "RELEASED_AT", "RETURNED_BY", "TAKEN_BY", "RELEASED_BY", "DEALLOCATOR", "HISTORY"
 ]
@@ -24,6 +25,25 @@ class LoggedStack(NamedTuple):
     title: str = ""  # in place of the kind's usual one
 
 
+class LoggedAmount(TypedDict):
+    type: str
+    bytes: int
+    blocks: int
+
+
+class LoggedLeak(NamedTuple):
+    """One line of the log, as a JSON object."""
+
+    kind: LeakKind
+    test: str | None
+    evidence: Certainty
+    stacks: Sequence[LoggedStack]
+    python: Sequence[Python]
+    note: str
+    summary: str = ""
+    leak: LoggedAmount | None = None  # None for a reference count
+
+
 def report_references(
     kind: LeakKind,
     test: str | None,
@@ -32,16 +52,16 @@ def report_references(
     python: Sequence[Python] = (),
     note: str = "",
 ) -> None:
-    log_record(kind=kind, test=test, evidence="certain", summary=summary, stacks=stacks, python=python, note=note)
+    log_leak(LoggedLeak(kind, test, "certain", stacks, python, note, summary))
 
 
 def report_unchecked(text: str) -> None:
-    log_record(unchecked=text)
+    _log(unchecked=text)
 
 
 def owe_check(is_owed: bool) -> None:
     """If the last such record says that one is owed, the process ended unchecked."""
-    log_record(owes_check=is_owed)
+    _log(owes_check=is_owed)
 
 
 def _package_of(stacks: Sequence[LoggedStack]) -> str:
@@ -51,9 +71,12 @@ def _package_of(stacks: Sequence[LoggedStack]) -> str:
     return f"It is in the package {re.split('[./]', name)[0]}." if is_installed else ""
 
 
-def log_record(**record: Any) -> None:
-    if "python" in record:  # sanrig's frames, and those that called them, say nothing
-        record["python"] = list(takewhile(lambda frame: not frame[0].startswith(config.HERE), record["python"]))
-    if "stacks" in record and tests_installed_packages():
-        record["note"] = f"{_package_of(record['stacks'])} {record['note']}".strip()
+def log_leak(leak: LoggedLeak) -> None:
+    # sanrig's frames, and those that called them, say nothing.
+    python = list(takewhile(lambda frame: not frame[0].startswith(config.HERE), leak.python))
+    note = f"{_package_of(leak.stacks)} {leak.note}".strip() if tests_installed_packages() else leak.note
+    _log(**leak._replace(python=python, note=note)._asdict())
+
+
+def _log(**record: object) -> None:
     config.log("python-leaks", [json.dumps(record)])

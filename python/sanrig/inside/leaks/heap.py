@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import config
-from .evidence import LeakKind, LoggedStack, log_record, report_unchecked
+from .evidence import Certainty, LeakKind, LoggedAmount, LoggedLeak, LoggedStack, log_leak, report_unchecked
 from .loading import IS_FREE_THREADED, LABEL, CheckFailed, load_helper
 from .ownership import Native, Python, mappings, own_frames
 
@@ -267,10 +267,12 @@ def _take(path: str) -> str:
     return text
 
 
-def report_blocks(kind: LeakKind, test: str | None, site: Site, blocks: list[Block], evidence: str = "certain") -> None:
+def report_blocks(
+    kind: LeakKind, test: str | None, site: Site, blocks: list[Block], evidence: Certainty = "certain"
+) -> None:
     everything = [*blocks, *(held for block in blocks for held in block.held)]
     stacks = [LoggedStack("ALLOCATED", site.native), *site.history]
     if site.taken_at:
         stacks.insert(0, LoggedStack("TAKEN_AT", site.taken_at))
-    amount = {"type": site.type, "bytes": sum(block.size for block in everything), "blocks": len(everything)}
-    log_record(kind=kind, test=test, evidence=evidence, stacks=stacks, python=site.python, note=site.note, leak=amount)
+    amount = LoggedAmount(type=site.type, bytes=sum(block.size for block in everything), blocks=len(everything))
+    log_leak(LoggedLeak(kind, test, evidence, stacks, site.python, site.note, leak=amount))

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..protocol import ModeName, Say
 from . import whole_process
 from .counts import SINGLETONS, Counts, ProjectObjects, fill_attribute_cache
 from .heap import Block, Heap, report_blocks
@@ -24,8 +25,6 @@ SLOW_COLLECTION = 0.002  # seconds
 STACKS_IN_FIRST_RUN = (8, 300)  # for each line and size, and in all
 STACKS_WHEN_TRACING = (256, 20_000)
 _SINGLETON_IDS = set(map(id, SINGLETONS))
-
-Say = Callable[..., None]
 
 
 class LeakCheck:
@@ -46,7 +45,7 @@ class LeakCheck:
         gc.freeze()
 
     @contextmanager
-    def watching(self, test: str, mode: str, traced: bool) -> Iterator[None]:
+    def watching(self, test: str, mode: ModeName, traced: bool) -> Iterator[None]:
         """Around a test with its fixtures."""
         yield
 
@@ -74,8 +73,8 @@ class ActiveLeakCheck(LeakCheck):
         self.project_counts = Counts(heap, [])
         self.nearby_counts: Counts | None = None  # those of the latest test
         self.is_first_repeat = False
-        self._mode, self._is_calling, self._has_refrozen = "run", False, False
-        self._has_raised = False
+        self._mode: ModeName = "run"
+        self._is_calling = self._has_refrozen = self._has_raised = False
         self.drifting: dict[str, str] = {}  # by test: how, if only singletons drift
         self.over_releasing: set[str] = set()
         self._cushioned: list[Any] = []
@@ -97,7 +96,7 @@ class ActiveLeakCheck(LeakCheck):
         self.heap.helper.cushion(thing)
 
     @contextmanager
-    def watching(self, test: str, mode: str, traced: bool) -> Iterator[None]:
+    def watching(self, test: str, mode: ModeName, traced: bool) -> Iterator[None]:
         self._mode, self._has_raised = mode, False
         whole_process.name_test(test if mode == "run" else None)
         if mode == "trace" or not (self.heap.controls_free_lists or IS_FREE_THREADED):

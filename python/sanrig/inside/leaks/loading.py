@@ -44,6 +44,6 @@ def _compile(path: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)  # tests start side by side
         if os.path.exists(path):
             return
-        error = missing_headers(includes[0]) or run_compiler(config.read("host")["compiler"], attempts, path)
+        error = missing_headers(includes[0]) or run_compiler(config.host().compiler, attempts, path)
     if error:
         raise CheckFailed(f"sanrig's helper does not compile for {LABEL}: {error}")

@@ -39,7 +39,7 @@ def mappings() -> list[Mapping]:
 
 def tests_installed_packages() -> bool:
     """They were not built for this run, and what they lose once as they set themselves up is no finding."""
-    return bool(config.read("host").get("as_installed"))
+    return bool(config.host().as_installed)
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
@@ -52,13 +52,13 @@ def is_own_binary(module: str) -> bool:
     if "/site-packages/" in path or "/dist-packages/" in path:
         return True
     interpreter = (os.path.join(sys.base_prefix, folder) for folder in ("lib", "lib64", "bin"))
-    others = (*interpreter, config.FOLDER, *map(os.path.dirname, config.read("host")["preload"]))
+    others = (*interpreter, config.FOLDER, *map(os.path.dirname, config.host().preload))
     return not path.startswith((*_SYSTEM, *(_real(folder) + os.sep for folder in others)))
 
 
 @lru_cache(maxsize=None)  # noqa: UP033
 def _built() -> frozenset[str]:
-    return frozenset(map(_real, config.read("host").get("binaries", ())))
+    return frozenset(map(_real, config.host().binaries))
 
 
 def own_frames(stack: Iterable[Native]) -> tuple[Native, ...]:
@@ -87,9 +87,9 @@ def is_own_line(python: tuple[Python, ...]) -> bool:
     file, _, function = python[0]
     if (file, function) == ("<string>", "<module>"):  # python -c
         return True
-    host, path = config.read("host"), _real(file)
-    site = _real(host.get("site", os.devnull)) + os.sep
+    host, path = config.host(), _real(file)
+    site = _real(host.site or os.devnull) + os.sep
     if path.startswith(site):
         top = path[len(site) :].split(os.sep)[0].removesuffix(".py")
-        return top not in ("_pytest", "pluggy", "hypothesis") if tests_installed_packages() else top in host["packages"]
+        return top not in ("_pytest", "pluggy", "hypothesis") if tests_installed_packages() else top in host.packages
     return os.path.isfile(path) and not path.startswith((os.path.dirname(os.__file__), _real(config.HERE)))

@@ -12,7 +12,7 @@ import threading
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from .evidence import owe_check, report_unchecked
+from .evidence import Certainty, owe_check, report_unchecked
 from .heap import Block, Heap, Site, report_blocks
 from .loading import CheckFailed
 from .ownership import has_loaded_own_code, is_own_line, own_frames, tests_installed_packages
@@ -135,8 +135,8 @@ class ProcessCheck:
                 report_blocks("leak", self._test, site, blocks, evidence)
 
 
-def _evidence(site: Site, count: int) -> str | None:
-    """With no second run to tell, a lone block of another library is taken for its one-time set-up."""
+def _evidence(site: Site, count: int) -> Certainty | None:
+    """Rate a leak that was seen in one run. A single block from another library counts as one-time set-up."""
     is_own = bool(own_frames(site.native))
     if tests_installed_packages():
         return "certain" if count >= MANY_BLOCKS and (is_own or site.type) else None

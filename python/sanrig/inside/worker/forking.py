@@ -96,7 +96,7 @@ class ForkServer:
 
 def redirect_reports(prefix: str) -> None:
     """gcc's UBSan is a library apart, and ignores log_path beside ASan, so each runtime is told."""
-    for number, runtime in enumerate(config.read("host").get("runtimes", ())):
+    for number, runtime in enumerate(config.host().runtimes):
         library = ctypes.CDLL(runtime)
         if hasattr(library, "__sanitizer_set_report_path"):
             library["__sanitizer_set_report_path"](os.fsencode(f"{prefix}-{number}" if number else prefix))

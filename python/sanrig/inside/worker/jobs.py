@@ -7,61 +7,63 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
 from .. import config
 from ..leaks.leak_check import ActiveLeakCheck, LeakCheck
+from ..protocol import ModeName, RunResult, StatusName, TopicName, WorkerJob
 
 TEXT_LIMIT = 60_000
 TRACE_ROUNDS = 2
 
 
-class Outcome(NamedTuple):
-    status: str
-    seconds: float
-    text: str
-
-
-def read_job(path: str) -> dict[str, Any]:
-    with open(path, encoding="utf-8") as file:
-        return dict(json.load(file))
+def read_job(path: str) -> WorkerJob:
+    return WorkerJob(**config.read_json(path))
 
 
 class Runner(ABC):
     def __init__(self) -> None:
-        self.settings = config.read("worker")
+        self.settings = config.worker_settings()
         self._channel = os.dup(1)  # pytest is about to capture descriptor 1
-        self.leak_check = LeakCheck.start(self.settings["leaks"], self.say, self._channel)
+        self.leak_check = LeakCheck.start(self.settings.leaks, self.say, self._channel)
 
     @abstractmethod
-    def run_test(self, name: str, following: str | None, mode: str, traced: bool) -> Outcome:
+    def run_test(self, name: str, following: str | None, mode: ModeName, traced: bool) -> RunResult:
         """Afterwards, tears down the fixtures that `following` does not need. That may be the test itself."""
 
     @abstractmethod
     def leave_test(self, name: str, following: str | None) -> str:
         """Only tears down. Returns the error, if there is one."""
 
-    def say(self, *words: object) -> None:
+    def say(self, topic: TopicName, name: str = "", text: str = "") -> None:
+        self._send(topic, name, text)
+
+    def say_started(self, name: str) -> None:
+        self._send("started", name)
+
+    def say_finished(self, name: str, result: RunResult) -> None:
+        self._send("finished", name, *result)
+
+    def _send(self, *words: object) -> None:
         data = f"\x1esanrig {json.dumps(words)}\n".encode()
         while data:
             data = data[os.write(self._channel, data) :]
 
-    def run_job(self, names: list[str], job: dict[str, Any]) -> None:
-        """`sanrig.pytests.framework.Mode` describes the modes."""
-        mode, traced, check = job["mode"], set(job["traced"]), self.leak_check
+    def run_job(self, names: list[str], job: WorkerJob) -> None:
+        """`sanrig.frameworks.suite.Repeat` describes the modes."""
+        mode, traced, check = job.mode, set(job.traced), self.leak_check
         if mode != "confirm" or not isinstance(check, ActiveLeakCheck):
             for _ in range(TRACE_ROUNDS if mode == "trace" else 1):
                 for name, following in zip(names, [*names[1:], None]):  # noqa: B905
-                    self.say("started", name)
-                    self.say("finished", name, *self.run_test(name, following, mode, name in traced))
+                    self.say_started(name)
+                    self.say_finished(name, self.run_test(name, following, mode, name in traced))
         self.conclude(names, mode)
 
-    def conclude(self, names: list[str], mode: str) -> None:
+    def conclude(self, names: list[str], mode: ModeName) -> None:
         if isinstance(self.leak_check, ActiveLeakCheck):
             self._check_leaks(self.leak_check, names, mode)
-        self.say("done", "")
+        self.say("done")
 
-    def _check_leaks(self, check: ActiveLeakCheck, names: list[str], mode: str) -> None:
+    def _check_leaks(self, check: ActiveLeakCheck, names: list[str], mode: ModeName) -> None:
         if mode == "run":
             check.name_suspects()
             return
@@ -76,11 +78,12 @@ class Runner(ABC):
     @contextmanager
     def _visit(self, name: str, following: str | None) -> Iterator[Callable[[], None]]:
         """Between repeats, only the test's own fixtures are torn down. Nothing is kept that would change a count."""
-        seconds, texts = 0.0, {"failed": "", "skipped": ""}
+        seconds = 0.0
+        texts: dict[StatusName, str] = {"failed": "", "skipped": ""}
 
         def run() -> None:
             nonlocal seconds
-            self.say("started", name)
+            self.say_started(name)
             status, seconds, text = self.run_test(name, name, "confirm", True)
             if status in texts and not texts[status]:
                 texts[status] = text or status
@@ -88,5 +91,5 @@ class Runner(ABC):
         yield run
         error = self.leave_test(name, following)
         texts["failed"] = texts["failed"] or error
-        status = next((status for status, text in texts.items() if text), "passed")
-        self.say("finished", name, status, seconds, texts.get(status, ""))
+        status: StatusName = next((status for status, text in texts.items() if text), "passed")
+        self.say_finished(name, RunResult(status, seconds, texts.get(status, "")))

@@ -44,7 +44,7 @@ def _renamed(found: dict[str, pytest.Item], listed: list[str]) -> dict[str, pyte
 
 def _portable_id(item: pytest.Item) -> str:
     """A test inside an installed package is named from its package, wherever the environment lies."""
-    site = config.read("host").get("site")
+    site = config.host().site
     if not site or "site-packages" not in item.path.parts or not _real(item.path).is_relative_to(_real(Path(site))):
         return item.nodeid
     _, separator, rest = item.nodeid.partition("::")

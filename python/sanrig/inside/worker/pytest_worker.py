@@ -11,18 +11,19 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Any
 
 import pytest
 
-from .. import bootstrap, config
+from .. import bootstrap
 from ..leaks.counts import code_of, nearby
 from ..leaks.ownership import tests_installed_packages
+from ..protocol import ModeName, RunResult, StatusName
 from . import naming, pytest_compat, python_stack
 from .collecting import ProjectFiles, UnittestTests
-from .jobs import TEXT_LIMIT, Outcome, Runner, read_job
+from .jobs import TEXT_LIMIT, Runner, read_job
 
 NOT_COLLECTED = "pytest listed it, but did not collect it in the process that was to run it"
 NOT_STARTED = "pytest collected it, and its session ran no test"
@@ -72,13 +73,13 @@ class Worker(Runner):
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.has_failures |= report.failed
         if self.job is None and not report.passed:
-            self.say(f"collection-{report.outcome}", report.nodeid, _explain(report))
+            self.say("collection-failed" if report.failed else "collection-skipped", report.nodeid, _explain(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, Any, None]:
         """Selects the job's tests before any plugin takes note of what is going to run."""
         if sys.exc_info()[0] is None:  # pytest also calls this as it gives up
-            self._items = naming.by_name(session.items, self.settings["listing"])
+            self._items = naming.by_name(session.items, self.settings.listing)
             self.leak_check.settle()
             if self.job is None:
                 self._await_job(session.config)
@@ -86,12 +87,12 @@ class Worker(Runner):
         yield
 
     def _await_job(self, config: pytest.Config) -> None:
-        is_split = self.settings["split"] or self._uses_xdist
+        is_split = self.settings.split or self._uses_xdist
         for name in () if self._is_rerun else self._items:
             self.say("collected", name)
         if is_split and not pytest_compat.judges_its_session(config):
-            self.say("may-split", "")
-        self.say("ready", "")
+            self.say("may-split")
+        self.say("ready")
         pid = os.getpid()
         if self._server and (arguments := self._server.serve(may_fork=is_split or self._is_rerun)):
             self.job, self._is_fork = read_job(arguments[0]), os.getpid() != pid
@@ -99,9 +100,9 @@ class Worker(Runner):
             pytest_compat.begin_child(config)
 
     def _select(self, session: pytest.Session) -> None:
-        wanted = self.job["tests"] if self.job else ()
+        wanted = self.job.tests if self.job else ()
         selected = {self._items[name]: name for name in wanted if name in self._items}
-        if self.job and self.job["mode"] == "run":
+        if self.job and self.job.mode == "run":
             self._names = selected
         others = [item for item in session.items if item not in selected]
         session.items[:] = selected
@@ -111,10 +112,10 @@ class Worker(Runner):
     @pytest.hookimpl(hookwrapper=True, specname="pytest_runtestloop")
     def pytest_runtestloop_watched(self, session: pytest.Session) -> Generator[None, Any, None]:
         if self.job:
-            self.say("running", "")
+            self.say("running")
         outcome = yield
-        if self.job and self.job["mode"] == "run" and not self._was_interrupted:
-            self._end_run(self.job["tests"])
+        if self.job and self.job.mode == "run" and not self._was_interrupted:
+            self._end_run(self.job.tests)
         if self._is_fork:
             from .forking import leave
 
@@ -126,18 +127,19 @@ class Worker(Runner):
         if self.job:
             gc.unfreeze()  # frozen cycles would outlive the interpreter, with the device memory that they hold
 
-    def _end_run(self, wanted: list[str]) -> None:
+    def _end_run(self, wanted: Sequence[str]) -> None:
         for name in () if self._has_started else wanted:  # otherwise sanrig would start a process for each
-            self.say("started", name)
-            self.say("finished", name, "not-run", 0.0, NOT_STARTED if name in self._items else NOT_COLLECTED)
+            self.say_started(name)
+            why = NOT_STARTED if name in self._items else NOT_COLLECTED
+            self.say_finished(name, RunResult("not-run", 0.0, why))
         self.conclude([], "run")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool | None:
         """Takes the place of pytest's loop in a job that repeats its tests."""
-        if not self.job or self.job["mode"] == "run":
+        if not self.job or self.job.mode == "run":
             return None
-        self.run_job([name for name in self.job["tests"] if name in self._items], self.job)
+        self.run_job([name for name in self.job.tests if name in self._items], self.job)
         return True
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -147,12 +149,12 @@ class Worker(Runner):
             yield
             return
         self._has_started = True
-        self.say("started", name)
+        self.say_started(name)
         started = time.perf_counter()
         with self.leak_check.watching(name, "run", False):
             self._was_interrupted = bool((yield).excinfo)
         if not self._was_interrupted:
-            self.say("finished", name, *self._take_outcome(item, started))
+            self.say_finished(name, self._take_outcome(item, started))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -180,7 +182,7 @@ class Worker(Runner):
         yield
         vars(item).pop("runtest", None)
 
-    def run_test(self, name: str, following: str | None, mode: str, traced: bool) -> Outcome:
+    def run_test(self, name: str, following: str | None, mode: ModeName, traced: bool) -> RunResult:
         item = self._items[name]
         stop: Any = item.parent if following == name else self._items.get(following or "")
         started = time.perf_counter()
@@ -190,7 +192,7 @@ class Worker(Runner):
         pytest_compat.forget_results(item)
         return outcome
 
-    def _take_outcome(self, item: pytest.Item, started: float) -> Outcome:
+    def _take_outcome(self, item: pytest.Item, started: float) -> RunResult:
         seconds = time.perf_counter() - started
         status, text = _outcome(self._reports)
         self._reports.clear()
@@ -198,7 +200,7 @@ class Worker(Runner):
             self.has_failures = True
             self.leak_check.note_failure()
         pytest_compat.release_objects(item)
-        return Outcome(status, seconds, text)
+        return RunResult(status, seconds, text)
 
     def leave_test(self, name: str, following: str | None) -> str:
         try:
@@ -209,7 +211,7 @@ class Worker(Runner):
         return ""
 
 
-def _outcome(reports: list[pytest.TestReport]) -> tuple[str, str]:
+def _outcome(reports: list[pytest.TestReport]) -> tuple[StatusName, str]:
     if failed := [report for report in reports if report.failed]:
         return "failed", "\n".join(map(_explain, failed))[-TEXT_LIMIT:]
     # An expected failure has run. A skipped subtest leaves the rest of its test to pass.
@@ -232,14 +234,14 @@ def main() -> int:
         redirect_reports(os.path.join(logs, "sanitizer"))
     python_stack.offer()
     worker = Worker(sys.argv[1] if len(sys.argv) > 1 else None)
-    sys.argv[1:] = config.read("worker")["arguments"]
+    sys.argv[1:] = worker.settings.arguments
     plugins: list[object] = [worker, UnittestTests()]
     if not tests_installed_packages():  # otherwise it is the user's own command
-        plugins.append(ProjectFiles(worker.settings["ignore"], partial(worker.say, "vendored")))
+        plugins.append(ProjectFiles(worker.settings.ignore, partial(worker.say, "vendored")))
     if os.environ.get("SANRIG_ALLOCATIONS"):
         from .allocations import Refusals
 
-        plugins.append(Refusals(worker.job["tests"] if worker.job else ()))
+        plugins.append(Refusals(worker.job.tests if worker.job else ()))
     code = pytest.main(plugins=plugins)
     # sanrig has heard of the tests that failed or did not run. What is left is the verdict of the session's hooks.
     if code == pytest.ExitCode.TESTS_FAILED and worker.has_failures:

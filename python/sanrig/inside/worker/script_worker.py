@@ -12,18 +12,20 @@ from typing import Any
 
 from .. import config
 from ..leaks.counts import NEARBY_LIMIT, SINGLETONS, constants_of
-from .jobs import TEXT_LIMIT, Outcome, Runner, read_job
+from ..protocol import ModeName, RunResult
+from .jobs import TEXT_LIMIT, Runner, read_job
 
 
 class ScriptWorker(Runner):
     def __init__(self) -> None:
         super().__init__()
-        self._words: list[str] = config.read("host")["script"]
+        self._words = list(config.host().script or ())
+        self.runs_module = self._words[0] == "-m"
         self._folder = os.getcwd()
         self._code: Any = None
         self._error = ""
 
-    def run_test(self, name: str, following: str | None, mode: str, traced: bool) -> Outcome:
+    def run_test(self, name: str, following: str | None, mode: ModeName, traced: bool) -> RunResult:
         os.chdir(self._folder)
         self._error, started = "", time.perf_counter()
         with self.leak_check.watching(name, mode, traced):
@@ -31,7 +33,9 @@ class ScriptWorker(Runner):
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
-        return Outcome("failed" if self._error else "passed", time.perf_counter() - started, self._error[-TEXT_LIMIT:])
+        return RunResult(
+            "failed" if self._error else "passed", time.perf_counter() - started, self._error[-TEXT_LIMIT:]
+        )
 
     def leave_test(self, name: str, following: str | None) -> str:
         return ""
@@ -92,14 +96,14 @@ def _join_threads() -> None:
 def main() -> int:
     job = read_job(sys.argv[1]) if len(sys.argv) > 1 else None
     worker = ScriptWorker()
-    name = config.read("host")["test"]
+    name = config.host().test
     if job is None:
         worker.say("collected", name)
-        worker.say("ready", "")
+        worker.say("ready")
         return 0
-    if config.read("host")["script"][0] == "-m":
+    if worker.runs_module:
         worker.say("unchecked", "", "The reference counts of the module's globals and constants.")
     worker.leak_check.settle()
-    worker.say("running", "")
+    worker.say("running")
     worker.run_job([name], job)
     return 0
