@@ -29,7 +29,7 @@ from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.findings.syntax import trees
-from sanrig.report.known import Known
+from sanrig.report.known import BaselineMatcher
 
 MOST_BUGS = 25  # of each sort, in each library
 MOST_TESTS = 8  # for each bug
@@ -59,7 +59,7 @@ class Caught:
     def excuses(self, other: "Caught") -> bool:
         """With this bug recorded, a run with the other would be green."""
         entries = (KnownFinding(found.id, calls=found.calls, sites=found.sites, blocks=()) for found in self.findings)
-        return all(map(Known(Baseline(tuple(entries))).has, other.findings))
+        return all(map(BaselineMatcher(Baseline(tuple(entries))).has, other.findings))
 
 
 class Library:

@@ -1,7 +1,7 @@
 import pytest
 
 from sanrig.build.identify import identify
-from sanrig.build.systems.package.requirements import Needs, needs_of_tests
+from sanrig.build.systems.package.requirements import Requirements, needs_of_tests
 from sanrig.settings import Settings
 
 SCIKIT = '[build-system]\nrequires = ["scikit-build-core"]\n'
@@ -27,15 +27,15 @@ def test_the_kind_is_told_from_the_files(project, files, kind):
         (
             '[dependency-groups]\nTests = ["a", {include-group = "x"}]\nx = ["b"]\ndev = ["c"]',
             [],
-            Needs((), ("a", "b")),
+            Requirements((), ("a", "b")),
         ),
-        ("", ["docs", "testing"], Needs(("testing",))),
+        ("", ["docs", "testing"], Requirements(("testing",))),
         (
             '[tool.cibuildwheel]\ntest-requires = "a \'b>1\'"\ntest-extras = "all"',
             ["all"],
-            Needs(("all",), ("a", "b>1")),
+            Requirements(("all",), ("a", "b>1")),
         ),
-        ('[dependency-groups]\ndev = ["c", {include-group = "dev"}]', [], Needs((), ("c",))),
+        ('[dependency-groups]\ndev = ["c", {include-group = "dev"}]', [], Requirements((), ("c",))),
     ],
 )
 def test_what_the_tests_need_is_found(project, text, extras, needs):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sanrig.checkers.log_folder import log_files, read_logs
 from sanrig.checkers.valgrind.xml_log import parse_valgrind
 from sanrig.core.model import Frame, Leak
-from sanrig.findings.reports import Evidence
+from sanrig.findings.reports import EvidenceLevel
 
 END = "</valgrindoutput>"
 FREED = "Address 0x4a42040 is 0 bytes inside a block of size 1,024 free'd"
@@ -105,7 +105,7 @@ def test_a_bad_access_counts_anywhere_but_in_the_loader(tmp_path):
     in_loader = error("InvalidRead", "Invalid read of size 8", past_end, frames=["strncmp"])
     in_loader = in_loader.replace("/build/app", "/lib64/ld-linux-x86-64.so.2")
     logs = read(tmp_path, AFTER_FREE.replace("/build/app", "/usr/bin/python3") + in_loader + END)
-    assert [report.evidence for report in logs.reports] == [Evidence.CERTAIN] and len(logs.set_aside) == 1
+    assert [report.evidence for report in logs.reports] == [EvidenceLevel.CERTAIN] and len(logs.set_aside) == 1
 
 
 @given(st.lists(st.sampled_from((AFTER_FREE + LEAK).replace("<", "\0<").split("\0")) | st.text(max_size=8)))

@@ -72,7 +72,7 @@ def test_the_exit_of_a_program_that_was_given_no_test():
 
 @pytest.mark.parametrize(
     ("trust", "kind"),
-    [(reports.Evidence.SEEN_ONCE, "one-time-allocation"), (reports.Evidence.UNSCREENED, "outside-project")],
+    [(reports.EvidenceLevel.SEEN_ONCE, "one-time-allocation"), (reports.EvidenceLevel.UNSCREENED, "outside-project")],
 )
 def test_a_doubtful_leak_counts_only_in_the_projects_code(tmp_path, trust, kind):
     (tmp_path / "own.c").write_text("void* make(void) { return malloc(8); }\n")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sanrig.checkers.logs.processes import LeakCheck, parse_processes
+from sanrig.checkers.logs.processes import LeakCheckStatus, parse_processes
 from sanrig.core.model import Status
 from sanrig.execute.state_watch import parse_record
 from sanrig.execute.transcript import Transcript
@@ -135,5 +135,5 @@ def test_only_a_whole_record_says_that_the_state_is_unchanged(text):
     st.lists(st.sampled_from(["started 1", "checked 1", "leaked ", "\0", "\x1e"]) | st.text(max_size=3)).map("".join)
 )
 def test_only_a_whole_record_says_that_a_leak_check_was_made(text):
-    checked = [process for process in parse_processes(text).values() if process.leak_check is LeakCheck.CLEAN]
+    checked = [process for process in parse_processes(text).values() if process.leak_check is LeakCheckStatus.CLEAN]
     assert not checked or re.search("checked .*\x1e", text, re.DOTALL)

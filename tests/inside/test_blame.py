@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sanrig.checkers.logs.leak_log import parse_python_leaks, unchecked_in_python
-from sanrig.inside.leaks.blame import Call, Change, culprits, story
+from sanrig.inside.leaks.blame import Change, ExtensionCall, culprits, story
 
 
 def call(function, *changes, returned=0, stored=0):
     """Each change is a line's number, negative for a release."""
     made = [Change(1 if line > 0 else -1, ("ext", abs(line)), (("ext", abs(line)),)) for line in changes]
-    return Call(("ext", function), (), made, sum(change.amount for change in made), returned, stored)
+    return ExtensionCall(("ext", function), (), made, sum(change.amount for change in made), returned, stored)
 
 
 def blamed(calls, drift, **options):

@@ -20,7 +20,7 @@ from sanrig.inside.leaks import evidence
         (protocol.TopicName, list(Topic)),
         (evidence.LeakKind, list(FindingKind)),
         (evidence.StackName, [kind.name for kind in StackKind]),
-        (evidence.Certainty, [certainty.value for certainty in reports.Evidence]),
+        (evidence.EvidenceName, [level.value for level in reports.EvidenceLevel]),
     ],
 )
 def test_sanrig_knows_every_name_that_a_test_process_can_send(literal, known):

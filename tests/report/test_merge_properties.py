@@ -29,7 +29,7 @@ def report_of(deal, number=None):
 
 
 def merged(deal, numbers):
-    return merging.merge([merging.Part(str(number), report_of(deal, number)) for number in numbers])
+    return merging.merge([merging.MergeInput(str(number), report_of(deal, number)) for number in numbers])
 
 
 @given(DEALS, st.permutations(range(1, MACHINES + 1)))
@@ -70,7 +70,7 @@ def test_any_damage_is_refused_or_can_be_reported(changes):
         holder, key = places[number % len(places)]
         holder.pop(key) if deletes else holder.__setitem__(key, value)
     with suppress(Malformed):
-        summary = merging.merge([merging.Part("damaged", parse_report(json.dumps(document)))])
+        summary = merging.merge([merging.MergeInput("damaged", parse_report(json.dumps(document)))])
         summary = baseline.apply(summary, summary.baseline)
         texts = [render(summary) for render in (*folder.WRITERS.values(), github.job_summary)]
         assert sum(bool(text.encode()) for text in texts) >= 4  # the files of coverage may be empty

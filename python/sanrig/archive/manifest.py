@@ -17,7 +17,7 @@ VERSION = 1
 
 
 @frozen
-class Package:
+class PackedWheel:
     wheel: str
     names: tuple[str, ...]
     binaries: tuple[str, ...]
@@ -47,7 +47,7 @@ class Manifest:
     links: dict[str, str]  # symbolic links in the tree, with their targets
     copies: dict[str, str]  # see `Build.copies`
     sources: dict[str, int]  # checksums, by the path from the project's folder
-    package: Package | None = None
+    package: PackedWheel | None = None
     # Archives of sanrig 0.1 have none of these.
     has_accounting: bool = False  # its programs have `inside/native/linked/accounting.c`
     preset: str | None = None

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from sanrig.archive import container, private_files
-from sanrig.archive.manifest import LeftOut, Manifest, Package, helpers_version
+from sanrig.archive.manifest import LeftOut, Manifest, PackedWheel, helpers_version
 from sanrig.archive.places import places, spellings
 from sanrig.build import freshness
 from sanrig.build.injection import inside_install
@@ -147,7 +147,7 @@ def _manifest(
         sources=sources,
         required=_required(build, sources),
         left_out=left_out,
-        package=Package(str(installed.wheel), installed.packages, binaries) if installed else None,
+        package=PackedWheel(str(installed.wheel), installed.packages, binaries) if installed else None,
         has_accounting=True,
         preset=settings.preset,
         build_command=settings.build_command,

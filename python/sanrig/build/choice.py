@@ -28,12 +28,12 @@ _SPECIAL_TESTS = re.compile(r"(?i)fuzz|bench|perf|long|slow|stress|install|netwo
 Switch = tuple[str, str]
 
 
-class Way(NamedTuple):
+class BuildStrategy(NamedTuple):
     project: Project
     switch: Switch | None = None
 
 
-class Opened(NamedTuple):
+class OpenedBuild(NamedTuple):
     workspace: Workspace
     system: BuildSystem
 
@@ -48,33 +48,33 @@ class Chooser:
     checks_leaks: bool = False  # in the programs that the build runs
     is_for_tests: bool = False
 
-    def remembered(self) -> Opened:
+    def remembered(self) -> OpenedBuild:
         """Every command builds what the last search found, so that they share one tree."""
-        way = self._recall() or Way(self.project)
+        way = self._recall() or BuildStrategy(self.project)
         self._say(way)
         return self._open(way)
 
-    def with_tests(self, are_needed: bool) -> Opened:
+    def with_tests(self, are_needed: bool) -> OpenedBuild:
         """Configures the project, perhaps several times. A release build is left as the project has it."""
         is_for_tests = are_needed or self.request.archive or self.profile.checkers
         if self.request.settings.test_command or not is_for_tests or not kind_named(self.project.kind).is_searched:
             return self.remembered()
         known = self._recall()
-        first = known or Way(self.project)
+        first = known or BuildStrategy(self.project)
         opened = self._open(first)
         if _has_tests(opened) or (known and not are_needed):
             self._say(first)
             return opened
         way, absence = self._search()
-        choice = way or Way(self.project)
+        choice = way or BuildStrategy(self.project)
         files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switch])
         if not way and are_needed:
             raise absence
         return self.remembered()
 
-    def _search(self) -> tuple[Way | None, CannotVouch]:
+    def _search(self) -> tuple[BuildStrategy | None, CannotVouch]:
         """Also returns what to say if there is no way."""
-        workspace, system = self._open(Way(self.project))
+        workspace, system = self._open(BuildStrategy(self.project))
         system.configure()
         switches = self._switches(system)
         problem = kind_named(self.project.kind).tests.no_tests(
@@ -86,8 +86,8 @@ class Chooser:
         hints = [f"These options look like test switches: {options}" if switches else "", *failures[:1], problem.hint]
         return way, CannotVouch(problem.message, "\n".join(filter(None, hints)))
 
-    def _ways(self, switches: list[Switch], failures: list[str]) -> Iterator[Way]:
-        ways = (Way(self.project, switch) for switch in _likeliest(switches))
+    def _ways(self, switches: list[Switch], failures: list[str]) -> Iterator[BuildStrategy]:
+        ways = (BuildStrategy(self.project, switch) for switch in _likeliest(switches))
         if len(working := [way for way in ways if self._works(way, failures)]) == 1:
             yield working[0]
         settings = self.request.settings
@@ -95,14 +95,14 @@ class Chooser:
             return
         for other in candidates(self.project.directory, settings):
             is_new = other != self.project and kind_named(other.kind).is_searched
-            if is_new and self._works(Way(other), failures):
-                yield Way(other)
+            if is_new and self._works(BuildStrategy(other), failures):
+                yield BuildStrategy(other)
 
     def _switches(self, system: BuildSystem) -> list[Switch]:
         given = {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
         return [switch for switch in system.test_switches() if switch[0] not in given]
 
-    def _works(self, way: Way, failures: list[str]) -> bool:
+    def _works(self, way: BuildStrategy, failures: list[str]) -> bool:
         try:
             return _has_tests(self._open(way))
         except CannotVouch as failure:
@@ -110,7 +110,7 @@ class Chooser:
             failures.append(f"sanrig tried {how}. {failure.message}\n{failure.hint}")
             return False
 
-    def _open(self, way: Way) -> Opened:
+    def _open(self, way: BuildStrategy) -> OpenedBuild:
         request, kind = self.request, kind_named(way.project.kind)
         if way.switch:
             defines = dict([way.switch]) | request.settings.defines
@@ -119,9 +119,9 @@ class Chooser:
         env = {**workspace.env, **build_logs.variables(workspace.tree, self.checks_leaks)}
         workspace = replace(workspace, env=env if self.toolchain.system == "linux" else workspace.env)
         workspace = replace(workspace, is_for_tests=self.is_for_tests)
-        return Opened(workspace, kind.system(workspace))
+        return OpenedBuild(workspace, kind.system(workspace))
 
-    def _say(self, way: Way) -> None:
+    def _say(self, way: BuildStrategy) -> None:
         project, name = way.project, self.profile.name
         if project.kind != self.project.kind:
             self.emit(
@@ -132,14 +132,14 @@ class Chooser:
         if way.switch:
             self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(way.switch)}"))
 
-    def _recall(self) -> Way | None:
+    def _recall(self) -> BuildStrategy | None:
         if not (stored := files.recall(self._file, self._key)):
             return None
         kind, root, switch = stored
         project = replace(self.project, kind=kind, root=Path(root))
         if not kind_named(kind).has_files(project.root):
             return None
-        return Way(project, (switch[0], switch[1]) if switch else None)
+        return BuildStrategy(project, (switch[0], switch[1]) if switch else None)
 
     @cached_property
     def _file(self) -> Path:
@@ -152,7 +152,7 @@ class Chooser:
         return files.digest(project, settings.kind, settings.defines, settings.preset, self.profile.defines, top_file)
 
 
-def _has_tests(opened: Opened) -> bool:
+def _has_tests(opened: OpenedBuild) -> bool:
     opened.system.configure()
     return opened.system.has_tests()
 

@@ -24,7 +24,7 @@ _COMPILER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY
 
 
 @dataclass
-class _Known:
+class _LastBuild:
     read: dict[str, str] = field(default_factory=dict)  # the stamp of each file that a compile or a link read
     planned: dict[str, str] = field(default_factory=dict)  # and of each source file that Ninja knows
     plan: str = ""  # the signature of build.ninja
@@ -62,11 +62,11 @@ def never_stale(tree: Tree) -> Iterator[None]:
             _learn(tree, known)
 
 
-def _load(tree: Tree) -> _Known:
-    return _Known(**files.recall(tree.state("freshness"), FRESHNESS_VERSION) or {})
+def _load(tree: Tree) -> _LastBuild:
+    return _LastBuild(**files.recall(tree.state("freshness"), FRESHNESS_VERSION) or {})
 
 
-def _outdate(tree: Tree, known: _Known) -> bool:
+def _outdate(tree: Tree, known: _LastBuild) -> bool:
     """Returns whether anything changed. `known` then has the present stamps."""
     changed, replanned = _refresh(known.read), _refresh(known.planned)
     has_new_variables = known.variables not in ("", compiler_variables())
@@ -101,7 +101,7 @@ def discard(output: str, tree: Tree) -> None:
             os.utime(path, (1, 1))
 
 
-def _learn(tree: Tree, known: _Known) -> None:
+def _learn(tree: Tree, known: _LastBuild) -> None:
     steps = Steps.load(tree)
     made = take_journal(tree, steps)
     own = f"{tree.path.resolve()}{os.sep}"

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from sanrig.ci import azure, github, gitlab
-from sanrig.ci.plan import Plan
+from sanrig.ci.plan import PipelinePlan
 
 
 class Provider(NamedTuple):
     file: str  # from the repository's root
-    document: Callable[[Plan], dict[str, Any]]
+    document: Callable[[PipelinePlan], dict[str, Any]]
 
 
 PROVIDERS = {
@@ -21,7 +21,7 @@ PROVIDERS = {
 }
 
 
-def render(provider: str, plan: Plan) -> str:
+def render(provider: str, plan: PipelinePlan) -> str:
     document = PROVIDERS[provider].document(plan)
     return "\n".join(
         yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False, width=1 << 20) for key, value in document.items()

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from sanrig.ci.plan import Job, Plan
+from sanrig.ci.plan import PipelineJob, PipelinePlan
 from sanrig.ci.scripts import ARCHIVES, CACHE, PARTS, REPORT, WHEELS, Scripts
 
 IMAGES = {"linux": "ubuntu-24.04", "windows": "windows-2022", "macos": "macOS-15"}
@@ -13,16 +13,16 @@ _UNLESS_CANCELLED = "not(canceled())"
 Yaml = dict[str, Any]
 
 
-def pipeline(plan: Plan) -> Yaml:
+def pipeline(plan: PipelinePlan) -> Yaml:
     jobs = [*(_build(plan, job) for job in plan.jobs), *(_test(plan, job) for job in plan.tested), _merge(plan)]
     return {"trigger": list(plan.branches), "jobs": jobs}
 
 
-def _id(stage: str, job: Job) -> str:
+def _id(stage: str, job: PipelineJob) -> str:
     return f"{stage}_{job.name}".replace("-", "_")
 
 
-def _build(plan: Plan, job: Job) -> Yaml:
+def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     scripts, key = Scripts(plan, job), f'sanrig | ccache | "{job.name}"'
     return {"job": _id("build", job)} | _job(
         scripts,
@@ -33,7 +33,7 @@ def _build(plan: Plan, job: Job) -> Yaml:
     )
 
 
-def _test(plan: Plan, job: Job) -> Yaml:
+def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     """A partition may fail or be empty: the merge gives the verdict."""
     scripts = Scripts(plan, job)
     return {
@@ -48,7 +48,7 @@ def _test(plan: Plan, job: Job) -> Yaml:
     )
 
 
-def _merge(plan: Plan) -> Yaml:
+def _merge(plan: PipelinePlan) -> Yaml:
     scripts = Scripts(plan, plan.merger)
     results = _task(
         "PublishTestResults@2", testResultsFormat="JUnit", testResultsFiles="junit.xml", searchFolder=REPORT

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sanrig.ci.plan import Job, Plan
+from sanrig.ci.plan import PipelineJob, PipelinePlan
 from sanrig.ci.scripts import ARCHIVES, CACHE, PARTS, REPORT, WHEELS, Scripts
 
 RUNNERS = {"linux": "ubuntu-24.04", "windows": "windows-2022", "macos": "macos-15"}
@@ -11,7 +11,7 @@ _UNLESS_CANCELLED = "${{ !cancelled() }}"
 Yaml = dict[str, Any]
 
 
-def workflow(plan: Plan) -> Yaml:
+def workflow(plan: PipelinePlan) -> Yaml:
     jobs = {f"build-{job.name}": _build(plan, job) for job in plan.jobs}
     jobs |= {f"test-{job.name}": _test(plan, job) for job in plan.tested}
     return {
@@ -22,7 +22,7 @@ def workflow(plan: Plan) -> Yaml:
     }
 
 
-def _build(plan: Plan, job: Job) -> Yaml:
+def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     scripts, key = Scripts(plan, job), f"sanrig-ccache-{job.name}--"
     cache = {"path": CACHE, "key": key + "${{ github.sha }}", "restore-keys": key}
     return _job(
@@ -34,7 +34,7 @@ def _build(plan: Plan, job: Job) -> Yaml:
     )
 
 
-def _test(plan: Plan, job: Job) -> Yaml:
+def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     """A partition may fail or be empty: the merge gives the verdict."""
     scripts, number = Scripts(plan, job), "${{ matrix.partition }}"
     return {
@@ -48,7 +48,7 @@ def _test(plan: Plan, job: Job) -> Yaml:
     )
 
 
-def _merge(plan: Plan) -> Yaml:
+def _merge(plan: PipelinePlan) -> Yaml:
     scripts = Scripts(plan, plan.merger)
     sarif = {"sarif_file": f"{REPORT}/findings.sarif", "category": "sanrig"}
     scanning = {"uses": "github/codeql-action/upload-sarif@v4", "with": sarif, "if": _UNLESS_CANCELLED}

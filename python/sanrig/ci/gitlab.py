@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sanrig.ci.plan import Job, Plan
+from sanrig.ci.plan import PipelineJob, PipelinePlan
 from sanrig.ci.scripts import CACHE, PARTS, REPORT, WHEELS, Scripts
 from sanrig.core.errors import ExitCode
 
@@ -13,7 +13,7 @@ _VERDICTS = (ExitCode.TEST_FAILED, ExitCode.FINDING, ExitCode.CANNOT_VOUCH)
 Yaml = dict[str, Any]
 
 
-def pipeline(plan: Plan) -> Yaml:
+def pipeline(plan: PipelinePlan) -> Yaml:
     shared = {"variables": {"GIT_SUBMODULE_STRATEGY": "recursive"}, "rules": [{"if": _condition(plan)}]}
     return {
         ".sanrig": shared,
@@ -23,13 +23,13 @@ def pipeline(plan: Plan) -> Yaml:
     }
 
 
-def _condition(plan: Plan) -> str:
+def _condition(plan: PipelinePlan) -> str:
     branches = "|".join(re.sub(r"[./]", r"\\\g<0>", name).replace("*", ".*") for name in plan.branches)
     sources = (f'$CI_PIPELINE_SOURCE == "{name}"' for name in ("merge_request_event", "web"))
     return " || ".join([*sources, f"$CI_COMMIT_BRANCH =~ /^({branches})$/"])
 
 
-def _build(plan: Plan, job: Job) -> Yaml:
+def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     scripts = Scripts(plan, job)
     paths = [*([scripts.archive] if job.partitions else []), *([WHEELS] if job.wheel else [])]
     return _job("build", scripts, scripts.build()) | {
@@ -38,7 +38,7 @@ def _build(plan: Plan, job: Job) -> Yaml:
     }
 
 
-def _test(plan: Plan, job: Job) -> Yaml:
+def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     """A partition may fail or be empty: the merge gives the verdict."""
     scripts = Scripts(plan, job)
     return _job("test", scripts, scripts.test("CI_NODE_INDEX")) | {
@@ -49,7 +49,7 @@ def _test(plan: Plan, job: Job) -> Yaml:
     }
 
 
-def _merge(plan: Plan) -> Yaml:
+def _merge(plan: PipelinePlan) -> Yaml:
     """A stage and not `needs`, which takes at most 50 jobs."""
     scripts = Scripts(plan, plan.merger)
     return _job(".post", scripts, scripts.merge()) | {

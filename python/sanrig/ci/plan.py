@@ -33,7 +33,7 @@ _FORMS = {
 
 
 @frozen
-class Job:
+class PipelineJob:
     name: str
     profile: str
     platform: Platform
@@ -52,8 +52,8 @@ class Job:
 
 
 @frozen
-class Plan:
-    jobs: tuple[Job, ...]
+class PipelinePlan:
+    jobs: tuple[PipelineJob, ...]
     folder: str  # the project's, from the repository's root
     requirement: str
     python: str
@@ -61,16 +61,16 @@ class Plan:
     code_scanning: bool
 
     @property
-    def tested(self) -> list[Job]:
+    def tested(self) -> list[PipelineJob]:
         return [job for job in self.jobs if job.partitions]
 
     @property
-    def merger(self) -> Job:
+    def merger(self) -> PipelineJob:
         """Reports need only Python."""
-        return Job("merge", "", "linux", None, (), 0, False, (), ())
+        return PipelineJob("merge", "", "linux", None, (), 0, False, (), ())
 
 
-def make_plan(settings: Settings, folder: str, requirement: str, default_branch: str = "main") -> Plan:
+def make_plan(settings: Settings, folder: str, requirement: str, default_branch: str = "main") -> PipelinePlan:
     ci = settings.ci
     _check("python", ci.python)
     if int(ci.python.split(".")[1]) < OLDEST_PYTHON:
@@ -87,7 +87,7 @@ def make_plan(settings: Settings, folder: str, requirement: str, default_branch:
         raise UsageError(f"Two CI jobs are called '{twice}'.", "Rename one.")
     if not any(job.partitions for job in jobs):
         raise UsageError("The pipeline would test nothing.", "Check ci.platforms, ci.profiles and the [ci.job] tables.")
-    return Plan(jobs, folder, requirement, ci.python, branches, ci.code_scanning)
+    return PipelinePlan(jobs, folder, requirement, ci.python, branches, ci.code_scanning)
 
 
 def _matrix(settings: Settings) -> Iterator[tuple[str, JobSettings]]:
@@ -115,7 +115,7 @@ def _default_compiler(profile: Profile, platform: Platform) -> str | None:
     return "clang" if platform == "linux" and lacking_checker(profile, "linux", "gcc") else None
 
 
-def _job(name: str, wanted: JobSettings, settings: Settings) -> Job:
+def _job(name: str, wanted: JobSettings, settings: Settings) -> PipelineJob:
     ci = settings.ci
     _check("job", name)
     for key in ("compiler", "runner", "image"):
@@ -131,7 +131,7 @@ def _job(name: str, wanted: JobSettings, settings: Settings) -> Job:
         message = f"CI job '{name}' is for Windows, where sanrig cannot build a project of kind '{settings.kind}'."
         raise UsageError(message, "Take 'windows' out of its platforms.")
     profile = resolve_profile(wanted.profile, settings.profile)
-    job = Job(
+    job = PipelineJob(
         name=name,
         profile=profile.name,
         platform=wanted.platform,
@@ -147,7 +147,7 @@ def _job(name: str, wanted: JobSettings, settings: Settings) -> Job:
     return replace(job, packages=tuple(dict.fromkeys([*_usual_packages(job, profile, settings), *wanted.packages])))
 
 
-def _usual_packages(job: Job, profile: Profile, settings: Settings) -> list[str]:
+def _usual_packages(job: PipelineJob, profile: Profile, settings: Settings) -> list[str]:
     if job.platform != "linux":
         return ["ccache"]
     if settings.ci.packages is not None:

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from sanrig.ci.plan import Job, Plan
+from sanrig.ci.plan import PipelineJob, PipelinePlan
 from sanrig.core.frozen import frozen
 
 HOME = ".sanrig-ci"  # hidden, so that no package takes it for a source
@@ -17,8 +17,8 @@ _VSWHERE = r'"${env:ProgramFiles(x86)}\Microsoft Visual Studio\Installer\vswhere
 
 @frozen
 class Scripts:
-    plan: Plan
-    job: Job
+    plan: PipelinePlan
+    job: PipelineJob
 
     @property
     def is_windows(self) -> bool:

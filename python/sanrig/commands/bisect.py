@@ -56,7 +56,7 @@ def command(
     return bisect(request_for(finding, directory, given, trust_report), finding, good, bad, carry)
 
 
-class Verdict(StrEnum):
+class BisectVerdict(StrEnum):
     """As `git bisect` names them."""
 
     GOOD = "good"
@@ -65,8 +65,8 @@ class Verdict(StrEnum):
 
 
 @frozen
-class Trial:
-    verdict: Verdict
+class CommitResult:
+    verdict: BisectVerdict
     reason: str = ""
     finding: Finding | None = None  # as that commit shows it
     others: frozenset[str] = frozenset()  # the ids of its other findings
@@ -100,7 +100,7 @@ class _Search:
         # The finding is followed from the user's files to the bad commit, and from there to the others.
         self._wanted, self._other_ids = finding, frozenset[str]()
         self._folder, self._reference = request.directory, list[str]()
-        self._trials: dict[str, Trial] = {}
+        self._trials: dict[str, CommitResult] = {}
 
     def confirm_bad(self, name: str) -> None:
         trial = self._try()
@@ -127,9 +127,9 @@ class _Search:
         # git takes all that is before the good commit to be good. Only tested parents prove that this one is the first.
         for parent in [] if skipped else checkout.parents(first):
             verdict = self._try_at(parent).verdict
-            if verdict is Verdict.BAD:
+            if verdict is BisectVerdict.BAD:
                 raise CannotVouch(f"{parent:.12} has the finding too.", "Name an older commit with --good.")
-            if verdict is Verdict.SKIP:
+            if verdict is BisectVerdict.SKIP:
                 skipped.append(parent)
         if skipped:
             self._report_range([first, *skipped])
@@ -137,13 +137,13 @@ class _Search:
         self._report_commit(first)
         return ExitCode.CLEAN
 
-    def _try_at(self, commit: str) -> Trial:
+    def _try_at(self, commit: str) -> CommitResult:
         if commit not in self._trials:
             self._checkout.switch(commit)
             self._try()
         return self._trials[commit]
 
-    def _try(self) -> Trial:
+    def _try(self) -> CommitResult:
         commit = self._checkout.head
         if commit not in self._trials:
             trial = self._trials[commit] = self._test(commit)
@@ -151,7 +151,7 @@ class _Search:
             _say(f"  {trial.verdict:<4}  {self._checkout.title(commit)[:80]}{reason}")
         return self._trials[commit]
 
-    def _test(self, commit: str) -> Trial:
+    def _test(self, commit: str) -> CommitResult:
         log = self._logs / f"{commit[:12]}.txt"
         with (
             self._checkout.prepared(),
@@ -162,17 +162,19 @@ class _Search:
                 summary = runs.test(self._request)
             except UsageError as error:  # such as a commit from before the project had its build files
                 print(error.message)
-                return Trial(Verdict.SKIP, error.message)
+                return CommitResult(BisectVerdict.SKIP, error.message)
         if summary.interrupted:
             raise KeyboardInterrupt
         return self._judge(summary, commit)
 
-    def _judge(self, summary: Summary, commit: str) -> Trial:
+    def _judge(self, summary: Summary, commit: str) -> CommitResult:
         diff = git(self._folder, *_DIFF, *_PREFIXES, commit, *self._reference, "--") if summary.findings else ""
         same = [found for found in summary.findings if is_same_bug(found, self._wanted, diff, self._other_ids)]
         if same:
             best = next((found for found in same if found.id == self._wanted.id), same[0])
-            return Trial(Verdict.BAD, "", best, frozenset(found.id for found in summary.findings) - {best.id})
+            return CommitResult(
+                BisectVerdict.BAD, "", best, frozenset(found.id for found in summary.findings) - {best.id}
+            )
         return _without_the_bug(summary, self._wanted)
 
     def _report_commit(self, commit: str) -> None:
@@ -197,21 +199,21 @@ class _Search:
         return " ".join(f"--carry {file}" for file in self._test_files) or "--carry TEST_FILE"
 
 
-def _without_the_bug(summary: Summary, wanted: Finding) -> Trial:
+def _without_the_bug(summary: Summary, wanted: Finding) -> CommitResult:
     """A commit is good only if the test ran far enough to show the bug."""
     if not summary.shares:
-        return Trial(Verdict.SKIP, "it does not build")
+        return CommitResult(BisectVerdict.SKIP, "it does not build")
     if not summary.tests:
-        return Trial(Verdict.SKIP, "it lacks the test", lacks_test=True)
+        return CommitResult(BisectVerdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
-        return Trial(Verdict.SKIP, summary.problems[0].message.partition("\n")[0])
+        return CommitResult(BisectVerdict.SKIP, summary.problems[0].message.partition("\n")[0])
     if fatal := [finding for finding in summary.findings if finding.kind.is_fatal and not finding.allocation]:
-        return Trial(Verdict.SKIP, f"the test ends at another bug: {headline(fatal[0])}")
+        return CommitResult(BisectVerdict.SKIP, f"the test ends at another bug: {headline(fatal[0])}")
     for test in summary.tests:
         if test.status in (Status.CRASHED, Status.TIMEOUT) or (test.id in wanted.tests and not test.status.ran):
-            return Trial(Verdict.SKIP, f"{test.id}: {test.status}")
+            return CommitResult(BisectVerdict.SKIP, f"{test.id}: {test.status}")
     fails = any((test.own_status or test.status).is_failure for test in summary.tests)
-    return Trial(Verdict.GOOD, "the test fails, without the finding" if fails else "")
+    return CommitResult(BisectVerdict.GOOD, "the test fails, without the finding" if fails else "")
 
 
 def _moved(request: Request, checkout: Checkout, folder: Path) -> Request:

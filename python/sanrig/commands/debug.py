@@ -27,7 +27,7 @@ from sanrig.core.process.sealing import sealed
 from sanrig.engine.planning.selection import matches_name, select
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.fixing import debuggers, started
-from sanrig.fixing.debuggers import Place, Session, Stop
+from sanrig.fixing.debuggers import Breakpoint, DebugSession, Place
 from sanrig.frameworks.suite import Suite
 from sanrig.report.summary import Summary
 from sanrig.report.text import headline, printable
@@ -74,7 +74,7 @@ def command(
 
 
 @frozen
-class _Process:
+class _TestProcess:
     invocation: Invocation
     env: Mapping[str, str]
 
@@ -84,10 +84,10 @@ class _Process:
 
 
 @frozen
-class _Plan:
-    test: _Process
-    set_up: Sequence[_Process]  # the CTest fixtures that it requires
-    clean_up: Sequence[_Process]
+class _DebugPlan:
+    test: _TestProcess
+    set_up: Sequence[_TestProcess]  # the CTest fixtures that it requires
+    clean_up: Sequence[_TestProcess]
 
 
 def debug(request: Request, wanted: Finding | str, program: str | None, options: Sequence[str], optimized: bool) -> int:
@@ -121,7 +121,7 @@ def _debug(
         print(_NOT_SHOWN, flush=True)
     with tempfile.TemporaryDirectory(dir=trial.report_dir) as scratch:
         plan, stop = _plan(prepared, finding, Path(scratch), recorded), _stop(trial, finding)
-        debugged = Session(plan.test.invocation, plan.test.env, stop, Path(scratch), tuple(options))
+        debugged = DebugSession(plan.test.invocation, plan.test.env, stop, Path(scratch), tuple(options))
         for process in plan.set_up:
             process.run()
         code = run_in_foreground(debuggers.command_line(debugger, debugged), cwd=plan.test.invocation.folder)
@@ -151,7 +151,7 @@ def _shown_again(wanted: Finding | str, summary: Summary) -> Finding | None:
     return next(iter(same_id or same_function), None)
 
 
-def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path, recorded: Path) -> _Plan:
+def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path, recorded: Path) -> _DebugPlan:
     """LSan cannot work under a debugger, so leak checks are off."""
     request, prepared = prepared.request, replace(prepared, env=replace(prepared.env, checks_leaks=False))
     with session(request, aside):
@@ -159,11 +159,11 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
         found = discover(executor)
         found.close()
 
-    def process(suite: Suite) -> _Process:
+    def process(suite: Suite) -> _TestProcess:
         selection = suite.framework.select(suite.tests, scratch) if suite.framework else []
         invocation = Invocation(suite.argv[0], (*suite.argv[1:], *selection), str(suite.cwd))
         variables = prepared.env.variables(replace(executor.launcher.launch(suite, scratch), logs=None))
-        return _Process(invocation, sealed(variables, suite.cwd))
+        return _TestProcess(invocation, sealed(variables, suite.cwd))
 
     suites = [suite for suite in select(found.suites, request, set()) if suite.argv]
     named = [suite for suite in suites if any(matches_name(test, request) for test in suite.tests)]
@@ -176,27 +176,27 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
         if not (seen := started.as_started(request.report_dir / "logs", recorded, hit, test.env)):
             hint = "Use a profile with a sanitizer, or start the debugger yourself with 'sanrig exec'."
             raise CannotVouch(f"sanrig did not see {main.name} start a program for this test.", hint)
-        test = _Process(*seen)
+        test = _TestProcess(*seen)
     elif hit and prepared.build.artifact(Path(hit.program)):
         test = replace(test, invocation=hit)
     arguments = tuple(map(Secrets.around(request.directory).unmask, test.invocation.arguments))
     test = replace(test, invocation=replace(test.invocation, arguments=arguments))
     others = [suite for suite in suites if suite is not main]
     set_up = [process(suite) for suite in others if suite.rules.fixtures_setup]
-    return _Plan(test, set_up, [process(suite) for suite in others if suite.rules.fixtures_cleanup])
+    return _DebugPlan(test, set_up, [process(suite) for suite in others if suite.rules.fixtures_cleanup])
 
 
-def _stop(request: Request, finding: Finding | None) -> Stop:
+def _stop(request: Request, finding: Finding | None) -> Breakpoint:
     if not finding or not finding.stacks:
-        return Stop(request.directory)
+        return Breakpoint(request.directory)
     places = _places(finding, finding.stacks[-1] if finding.allocation else finding.stacks[0])
     if not places:
-        return Stop(request.directory)
+        return Breakpoint(request.directory)
     if finding.allocation or finding.kind.is_from_leak_check or not request.profiles[0].sanitizers:
-        return Stop(request.directory, line=places[0], stack=places, frame=places[0])
+        return Breakpoint(request.directory, line=places[0], stack=places, frame=places[0])
     # Other reports may come before one that is not fatal. Either side of a race may be the one that is seen.
     has_one_stack = len(finding.stacks) == 1 and not finding.kind.is_fatal
-    return Stop(request.directory, stack=places[:1] if has_one_stack else (), frame=places[0])
+    return Breakpoint(request.directory, stack=places[:1] if has_one_stack else (), frame=places[0])
 
 
 def _places(finding: Finding, stack: Stack) -> tuple[Place, ...]:

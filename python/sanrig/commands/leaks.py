@@ -125,7 +125,7 @@ class _LeaksCommand:
         prepared = self._prepare(emit)
         emit(Unchecked(PROFILE, _MEMORY_ERRORS))
         executor = testing.open_executor(prepared, self.request.report_dir / "logs", cancelled)
-        results = Results(PROFILE, self._reproduce, baseline.Known(known).has)
+        results = Results(PROFILE, self._reproduce, baseline.BaselineMatcher(known).has)
         found, history = self._discover(executor), load_history(self.request, prepared.build.tree)
         suites = testing.choose(found.suites, executor.context, history)
         testing.run(suites, found.residents, executor, results, history)

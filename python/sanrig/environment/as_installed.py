@@ -7,7 +7,7 @@ from sanrig.build.given_command import PythonCommand
 from sanrig.build.injection import inside_install
 from sanrig.build.result import Build
 from sanrig.build.workspace import host_settings
-from sanrig.environment.run_env import Entry, RunEnv
+from sanrig.environment.run_env import EnvVariable, RunEnv
 
 
 def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> RunEnv:
@@ -32,10 +32,10 @@ def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> 
         "HYPOTHESIS_STORAGE_DIRECTORY": str(tree.path / "hypothesis"),
         **command.variables,
     }
-    return replace(env, python=tuple(Entry(name, value, ()) for name, value in variables.items()))
+    return replace(env, python=tuple(EnvVariable(name, value, ()) for name, value in variables.items()))
 
 
 def for_program(env: RunEnv, build: Build) -> RunEnv:
     accounting = inside_install.accounting_library(build.tree, build.toolchain)
     preload = f"{accounting}:{build.toolchain.runtime(build.profile.sanitizers)}"
-    return replace(env, native=(Entry("LD_PRELOAD", preload, ()),))
+    return replace(env, native=(EnvVariable("LD_PRELOAD", preload, ()),))

@@ -15,7 +15,7 @@ from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
 
-class Entry(NamedTuple):
+class EnvVariable(NamedTuple):
     name: str
     value: str
     reasons: tuple[str, ...]
@@ -49,8 +49,8 @@ class RunEnv:
     built_in_options: tuple[str, ...] = ()  # those that weaken a check, in a binary's __asan_default_options
     leak_switches: Path | None = None  # holds a file for each instrumented program, which turns leak checks on
     has_cuda: bool = False
-    native: tuple[Entry, ...] = ()  # for every process but those in the package's environment
-    python: tuple[Entry, ...] = ()
+    native: tuple[EnvVariable, ...] = ()  # for every process but those in the package's environment
+    python: tuple[EnvVariable, ...] = ()
     needs: tuple[Needs, ...] = ()  # of the checkers, for this build
 
     def fitted_to(self, built: Built) -> "RunEnv":
@@ -60,10 +60,10 @@ class RunEnv:
     def variables(self, launch: Launch) -> dict[str, str]:
         return self._inherited(launch) | {entry.name: entry.value for entry in self.entries(launch)}
 
-    def entries(self, launch: Launch) -> list[Entry]:
+    def entries(self, launch: Launch) -> list[EnvVariable]:
         """What sanrig sets or changes."""
         inherited = self._inherited(launch)
-        own = [Entry(name, value, ("the profile's 'env' setting",)) for name, value in self.profile.env.items()]
+        own = [EnvVariable(name, value, ("the profile's 'env' setting",)) for name, value in self.profile.env.items()]
         merged = [
             *(entry for entry in own if inherited.get(entry.name) == entry.value),
             *self._emulator_entries(),
@@ -140,22 +140,26 @@ class RunEnv:
     def loader(self) -> Loader:
         return loader_of(self.toolchain)
 
-    def _emulator_entries(self) -> Iterator[Entry]:
+    def _emulator_entries(self) -> Iterator[EnvVariable]:
         for name, value in self.toolchain.emulator_env.items():
             if name == "WINEDLLOVERRIDES" and "address" in self.profile.sanitizers:
                 reason = "ASan can patch only Microsoft's C library, which sanrig puts beside each program"
-                yield Entry(name, f"{value};ucrtbase,vcruntime140=n,b", (reason,))
+                yield EnvVariable(name, f"{value};ucrtbase,vcruntime140=n,b", (reason,))
             else:
-                yield Entry(name, value, ("runs Wine without messages or dialogs, in your prefix or sanrig's own",))
+                yield EnvVariable(
+                    name, value, ("runs Wine without messages or dialogs, in your prefix or sanrig's own",)
+                )
 
-    def _loader_entries(self, launch: Launch, inherited: Mapping[str, str]) -> Iterator[Entry]:
+    def _loader_entries(self, launch: Launch, inherited: Mapping[str, str]) -> Iterator[EnvVariable]:
         """Lists are joined to what the process would otherwise get."""
         loader, current = self.loader, dict(inherited)
         entries = [
-            Entry(loader.preload, ":".join(self._preloads(launch)), ("the sanitizer's runtime must be loaded first",)),
+            EnvVariable(
+                loader.preload, ":".join(self._preloads(launch)), ("the sanitizer's runtime must be loaded first",)
+            ),
             *(self.python if launch.is_python else self.native),
             *self._needed_entries(),
-            Entry(loader.search, loader.separator.join(launch.library_path), (loader.search_reason,)),
+            EnvVariable(loader.search, loader.separator.join(launch.library_path), (loader.search_reason,)),
         ]
         for entry in (entry for entry in entries if entry.name and entry.value):
             is_list = entry.name in ("PATH", "PYTHONPATH", loader.preload, loader.search)
@@ -165,11 +169,11 @@ class RunEnv:
             current[entry.name] = loader.separator.join(filter(None, parts))
             yield entry._replace(value=current[entry.name])
 
-    def _needed_entries(self) -> Iterator[Entry]:
+    def _needed_entries(self) -> Iterator[EnvVariable]:
         for needs in self.needs:
-            yield from (Entry(name, value, (reason,)) for name, value, reason in needs.variables)
+            yield from (EnvVariable(name, value, (reason,)) for name, value, reason in needs.variables)
             if folder := needs.library_folder:
-                yield Entry(self.loader.search, folder.value, (folder.reason,))
+                yield EnvVariable(self.loader.search, folder.value, (folder.reason,))
 
     def _inherited(self, launch: Launch) -> dict[str, str]:
         merged = {**self.base, **self.profile.env, **dict(launch.given)}
@@ -189,7 +193,7 @@ class RunEnv:
             names.add("undefined")
         return {name: variable for name, variable in options.VARIABLES.items() if name in names}
 
-    def _sanitizer_entries(self, launch: Launch) -> Iterator[Entry]:
+    def _sanitizer_entries(self, launch: Launch) -> Iterator[EnvVariable]:
         variables = self._option_variables()
         theirs = {variable: self.user_options(variable, launch) for variable in variables.values()}
         suppresses = self.needs_names or self.suppression_files or any("suppressions" in o for o in theirs.values())
@@ -203,7 +207,7 @@ class RunEnv:
             ]
             final = {option.name: option for option in layers}
             text = options.format_options({name: option.value for name, option in final.items()})
-            yield Entry(variable, text, tuple(f"{option.name}: {option.reason}" for option in final.values()))
+            yield EnvVariable(variable, text, tuple(f"{option.name}: {option.reason}" for option in final.values()))
 
     def _defaults(self, sanitizer: str) -> Iterator[Option]:
         yield from CHECKERS[sanitizer].options
@@ -248,13 +252,13 @@ class RunEnv:
             yield Option("fast_unwind_on_malloc", "0", "sees through libraries that keep no frame pointers")
             yield Option("malloc_context_size", "255", "the longest stack that the runtime can keep")
 
-    def _log_entries(self, launch: Launch) -> Iterator[Entry]:
+    def _log_entries(self, launch: Launch) -> Iterator[EnvVariable]:
         if launch.explain:
-            yield Entry("SANRIG_KEEP_LOADED", "1", ("a library must still be loaded to be named in a report",))
+            yield EnvVariable("SANRIG_KEEP_LOADED", "1", ("a library must still be loaded to be named in a report",))
         if launch.logs:
             if launch.to_stderr:
-                yield Entry("SANRIG_REPORTS_TO_STDERR", "1", ("a death test reads them there",))
-            yield Entry("SANRIG_LOGS", str(launch.logs), ("where this process logs",))
+                yield EnvVariable("SANRIG_REPORTS_TO_STDERR", "1", ("a death test reads them there",))
+            yield EnvVariable("SANRIG_LOGS", str(launch.logs), ("where this process logs",))
             if self.checks_leaks and not self.has_leak_sanitizer and not launch.is_python:
                 reason = "with no LSan, a project's own allocator may log its leaks here"
-                yield Entry("SANRIG_LEAK_LOG", str(launch.logs / log_files.LEAK_LOG), (reason,))
+                yield EnvVariable("SANRIG_LEAK_LOG", str(launch.logs / log_files.LEAK_LOG), (reason,))

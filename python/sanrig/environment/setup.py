@@ -17,7 +17,7 @@ from sanrig.checkers.sanitizers.cuda_driver import DRIVER_RULES
 from sanrig.core import files
 from sanrig.environment.dsyms import link_dsyms
 from sanrig.environment.libraries import library_path
-from sanrig.environment.run_env import Entry, Launch, RunEnv
+from sanrig.environment.run_env import EnvVariable, Launch, RunEnv
 from sanrig.findings import suppressions
 from sanrig.findings.symbols.symbolizer import find_symbolizer
 from sanrig.inside.bootstrap import UNCLAIMED_LOGS
@@ -105,15 +105,15 @@ def hosts_python(build: Build) -> bool:
     return has_library and bool(needs_help)
 
 
-def _native_entries(build: Build) -> tuple[Entry, ...]:
-    entries = [Entry("PYTHONPYCACHEPREFIX", str(build.tree.bytecode), ("keeps bytecode out of the sources",))]
+def _native_entries(build: Build) -> tuple[EnvVariable, ...]:
+    entries = [EnvVariable("PYTHONPYCACHEPREFIX", str(build.tree.bytecode), ("keeps bytecode out of the sources",))]
     if hosts_python(build):
         reason = "lets any Python load this build's libraries, without affecting other programs"
-        entries.append(Entry("PYTHONPATH", str(build.tree.inside), (reason,)))
+        entries.append(EnvVariable("PYTHONPATH", str(build.tree.inside), (reason,)))
     return tuple(entries)
 
 
-def _python_entries(build: Build, installed: Installed) -> tuple[Entry, ...]:
+def _python_entries(build: Build, installed: Installed) -> tuple[EnvVariable, ...]:
     tree = build.tree.path
     is_free_threaded = installed.site.parent.name.endswith("t")  # lib/python3.14t; it refuses PYTHONMALLOC=malloc
     needs_malloc = any(checker.tracks_heap for checker in checkers_of(build.profile)) and not is_free_threaded
@@ -127,7 +127,7 @@ def _python_entries(build: Build, installed: Installed) -> tuple[Entry, ...]:
         ("HYPOTHESIS_STORAGE_DIRECTORY", tree / "hypothesis", "keeps its database out of the sources"),
         ("COVERAGE_FILE", os.environ.get("COVERAGE_FILE", tree / "coverage"), "the same for pytest-cov's data"),
     )
-    return tuple(Entry(name, str(value), (reason,)) for name, value, reason in wanted if value)
+    return tuple(EnvVariable(name, str(value), (reason,)) for name, value, reason in wanted if value)
 
 
 def _variables(env: RunEnv, launch: Launch) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.checkers.log_folder import Logs, read_logs
-from sanrig.checkers.logs.processes import PROCESS_LOG, LeakCheck, Process
+from sanrig.checkers.logs.processes import PROCESS_LOG, LeakCheckStatus, Process
 from sanrig.checkers.logs.runtime_errors import RuntimeFault, problems
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Invocation, Problem, SetAside
@@ -17,8 +17,7 @@ from sanrig.execute.context import RunContext
 from sanrig.execute.sweep import Receipt, Successor, Trail
 from sanrig.execute.transcript import Transcript
 from sanrig.findings.from_reports import Analysis, FindingBuilder, added_up
-from sanrig.findings.reports import Evidence as Trust
-from sanrig.findings.reports import Report
+from sanrig.findings.reports import EvidenceLevel, Report
 from sanrig.findings.sources import Sources
 from sanrig.frameworks.suite import Message, Test, Topic
 
@@ -86,7 +85,7 @@ def _leave_receipts(trail: Trail, logs: Logs, analyses: Mapping[Path | None, Ana
     for part in logs.parts:
         own, faults = part.logs, part.logs.faults
         successors = {*_successors(analyses.get(part.path, Analysis())), *own.set_aside, *own.problems}
-        if any(report.evidence is Trust.SUMMARY for report in own.reports):  # the rest of it is elsewhere
+        if any(report.evidence is EvidenceLevel.SUMMARY for report in own.reports):  # the rest of it is elsewhere
             successors.update(*map(_successors, analyses.values()))
         is_out_of_memory = RuntimeFault.OUT_OF_MEMORY in faults
         trail.receipts[part.path] = Receipt(part.size, frozenset({*successors, *problems(faults)}), is_out_of_memory)
@@ -128,12 +127,12 @@ def with_messages(evidence: Evidence, messages: Sequence[Message]) -> Evidence:
 def missed_leak_checks(name: str, logs: Logs, processes: Mapping[int, Process], main: int | None) -> Iterator[Problem]:
     """`main` is the pid of the test's own process, if that had to make a check."""
     checks = {process.leak_check for process in processes.values()}
-    if LeakCheck.OFF in checks:
+    if LeakCheckStatus.OFF in checks:
         hint = "Take detect_leaks=0 out of the script or the program that sets it, or pass --leaks off."
         yield Problem(f"A process of {name} has turned its own leak check off.", hint)
-    if LeakCheck.LEAKED in checks and not logs.faults and not any(report.leak for report in logs.reports):
+    if LeakCheckStatus.LEAKED in checks and not logs.faults and not any(report.leak for report in logs.reports):
         yield Problem(f"A process of {name} found leaks, and its report is in no log.", "Check that the disk has room.")
-    if main is not None and processes.get(main, Process()).leak_check is LeakCheck.MISSING:
+    if main is not None and processes.get(main, Process()).leak_check is LeakCheckStatus.MISSING:
         message = (
             f"{name} ended without its leak check: it left by a system call of its own, or became another program."
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sanrig.checkers.log_folder import Logs, log_files
 from sanrig.checkers.logs.crash_log import crash_stack
-from sanrig.checkers.logs.processes import LeakCheck, Process, read_processes
+from sanrig.checkers.logs.processes import LeakCheckStatus, Process, read_processes
 from sanrig.core.events import Detail
 from sanrig.core.exits import Exit
 from sanrig.core.model import Problem, Span, Status
@@ -17,7 +17,7 @@ from sanrig.engine.attempt import Attempt, Evidence
 from sanrig.engine.job import Job, Watch
 from sanrig.execute import evidence, state_watch, unclaimed
 from sanrig.execute.context import RunContext
-from sanrig.execute.launching import Launcher, Started
+from sanrig.execute.launching import Launcher, StartedProcess
 from sanrig.execute.monitor import Monitor
 from sanrig.execute.runner_run import RunnerRun
 from sanrig.execute.sweep import Ending, Receipt
@@ -104,7 +104,7 @@ class Executor:
         return Attempt(job, run.exit, parts=attempts, has_skipped_programs=run.has_skipped_programs)
 
     def _with_evidence(
-        self, attempt: Attempt, started: Started, transcript: Transcript, messages: Sequence[Message] = ()
+        self, attempt: Attempt, started: StartedProcess, transcript: Transcript, messages: Sequence[Message] = ()
     ) -> Attempt:
         context, folder, pid = self.context, attempt.folder, started.child.pid
         if started.server:
@@ -148,12 +148,19 @@ class Executor:
             fatal = [finding for finding in found.findings if env.ends_process(finding.kind)]
             if fatal and evidence.is_in_death_macro(fatal, self.context.finding_builder.sources):
                 return replace(found, set_exit_code=False, ended_process=False, is_death_test=True)
-        if any(process.leak_check is LeakCheck.LEAKED for process in processes.values()):  # that leaves the code alone
+        if any(
+            process.leak_check is LeakCheckStatus.LEAKED for process in processes.values()
+        ):  # that leaves the code alone
             return replace(found, set_exit_code=any(env.sets_exit_code(f.kind) for f in found.findings if not f.leak))
         return found
 
     def _leak_checks(
-        self, attempt: Attempt, started: Started, messages: Sequence[Message], logs: Logs, processes: dict[int, Process]
+        self,
+        attempt: Attempt,
+        started: StartedProcess,
+        messages: Sequence[Message],
+        logs: Logs,
+        processes: dict[int, Process],
     ) -> tuple[list[Problem], list[str]]:
         env, job, pid, name = self.context.env, attempt.job, started.child.pid, attempt.suite.name
         if (
@@ -167,7 +174,7 @@ class Executor:
             unchecked.append(f"Leaks in the program that hosts {name}, which is not instrumented.")
         has_gone_wrong = attempt.is_cut_short or attempt.evidence.ended_process or bool(logs.faults)
         children = (process for number, process in processes.items() if number != pid)
-        if not has_gone_wrong and any(process.leak_check is LeakCheck.MISSING for process in children):
+        if not has_gone_wrong and any(process.leak_check is LeakCheckStatus.MISSING for process in children):
             unchecked.append(f"Leaks in processes of {name} that were killed, or had not ended when it did.")
         is_accounted = pid in processes or (started.server is not None and started.server.is_accounted)
         had_to_check = is_accounted and not has_gone_wrong and not attempt.exit.is_abnormal

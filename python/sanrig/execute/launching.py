@@ -26,7 +26,7 @@ READY_SECONDS = 60
 RERUN = {"SANRIG_RERUN": "1"}  # such a pytest leaves the session's reports alone
 
 
-class Started(NamedTuple):
+class StartedProcess(NamedTuple):
     child: Child
     launch: Launch
     invocation: Invocation
@@ -63,7 +63,7 @@ class Launcher:
         preloads = self._needs_preload and not is_python
         return Launch(logs, suite.rules.environment, self._library_paths[key], is_python, preloads)
 
-    def start(self, job: Job, folder: Path) -> Started:
+    def start(self, job: Job, folder: Path) -> StartedProcess:
         """Raises OSError if the program cannot start."""
         suite, env, adjust = job.suite, self._context.env, job.options.adjust
         arguments = _selection(job, folder)
@@ -73,10 +73,12 @@ class Launcher:
             # Only what names the log folder differs from the server's own environment.
             changes = {entry.name: entry.value for entry in env.entries(launch) if str(folder) in entry.value}
             if child := server.start(folder, changes | watching, arguments, job.options.may_fork):
-                return Started(child, launch, invocation, server)
+                return StartedProcess(child, launch, invocation, server)
         variables = self._variables(job, launch, folder, watching if launch.preload else {})
         command = Command((*env.command_prefix(folder), *suite.argv, *arguments), suite.cwd, variables)
-        return Started(spawn_on_terminal(command) if job.options.on_terminal else spawn(command), launch, invocation)
+        return StartedProcess(
+            spawn_on_terminal(command) if job.options.on_terminal else spawn(command), launch, invocation
+        )
 
     def environment(self, job: Job, folder: Path) -> tuple[Launch, dict[str, str]]:
         """For a job that a runner starts."""

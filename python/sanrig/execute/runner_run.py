@@ -19,11 +19,11 @@ from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.job import Job
 from sanrig.execute import unclaimed
 from sanrig.execute.context import RunContext
-from sanrig.execute.launching import Launcher, Started
+from sanrig.execute.launching import Launcher, StartedProcess
 from sanrig.execute.runner_monitor import Followed, RunnerMonitor
 from sanrig.execute.transcript import TAIL_LIMIT, Transcript
 from sanrig.frameworks.reported import reported_cases
-from sanrig.frameworks.runner import Call, OnError, Result
+from sanrig.frameworks.runner import OnError, RunnerCall, RunnerResult
 from sanrig.frameworks.suite import Test
 from sanrig.runners import programs
 
@@ -32,7 +32,7 @@ class Part(NamedTuple):
     """One test, or the runner itself, before its logs have been read."""
 
     attempt: Attempt
-    started: Started
+    started: StartedProcess
     transcript: Transcript
     began: float
 
@@ -49,7 +49,9 @@ class RunnerRun:
             call = self._call(variables, Path(scratch))
             command = runner.command(call)
             child = spawn(command)
-            self._started = Started(child, launch, Invocation(job.suite.argv[0], job.suite.argv[1:], str(command.cwd)))
+            self._started = StartedProcess(
+                child, launch, Invocation(job.suite.argv[0], job.suite.argv[1:], str(command.cwd))
+            )
             self._monitor = RunnerMonitor(context, job, runner, folder)
             self.exit = self._monitor.follow(child)
             consoles = {name: test.transcript.recent for name, test in self._monitor.tests.items()}
@@ -85,7 +87,7 @@ class RunnerRun:
             name, log = part.attempt.tests[0].id, f"logs/{profile}/{part.attempt.folder.name}"
             yield Span(profile, name, 1, 0 if part is parts[-1] else lane + 1, part.began, end, log, reason=job.reason)
 
-    def _call(self, variables: dict[str, str], scratch: Path) -> Call:
+    def _call(self, variables: dict[str, str], scratch: Path) -> RunnerCall:
         context, options, settings = self._context, self._job.options, self._context.request.settings
         variables[programs.RUNNER] = str(self._folder)
         if options.adjust and self._job.tests[0].is_goal:  # a trial of a goal takes all its programs as one test
@@ -96,7 +98,7 @@ class RunnerRun:
             variables[programs.SELECTS] = "1"
         if options.on_error is not OnError.STOP:
             variables[programs.KEEP_GOING] = "1"
-        return Call(
+        return RunnerCall(
             tests=frozenset(test.id for test in self._job.tests),
             logs=self._folder,
             scratch=scratch,
@@ -109,7 +111,7 @@ class RunnerRun:
             timeout_factor=context.timeout_factor * options.patience,
         )
 
-    def _named(self, result: Result) -> Part:
+    def _named(self, result: RunnerResult) -> Part:
         logs = self._folder.with_name(result.logs) if result.logs else self._context.new_log_folder()
         followed = self._followed(logs)
         transcript = followed.transcript if result.output is None else _written(logs, result.output)
@@ -170,7 +172,7 @@ class RunnerRun:
             self._monitor.tests[logs.name] = Followed(logs, 0, _written(logs, b""), self._began, self._began)
         return self._monitor.tests[logs.name]
 
-    def _started_as(self, pid: int) -> Started:
+    def _started_as(self, pid: int) -> StartedProcess:
         return self._started._replace(child=replace(self._started.child, pid=pid))
 
     def _hand_over_logs(self, tests: list[Part]) -> None:

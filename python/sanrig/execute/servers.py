@@ -22,12 +22,12 @@ class Server:
         self._runs_jobs, self._lock = runs_jobs, threading.Lock()
         self.transcript = transcript
         self.exit: Exit | None = None
-        self._server = forkserver.ForkServer(command) if forkserver.is_supported() else None
+        self._server = forkserver.ForkServerClient(command) if forkserver.is_supported() else None
         self._process = self._server.process if self._server else spawn(command)
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
-        self.forks: forkserver.ForkServer | None = None
-        self.waiting: forkserver.ForkServer | None = None  # it has answered, and has had no job yet
+        self.forks: forkserver.ForkServerClient | None = None
+        self.waiting: forkserver.ForkServerClient | None = None  # it has answered, and has had no job yet
         self.has_run_job = False  # itself, so that its exit is that job's
         self.is_accounted = False  # its children record their leak checks
 

@@ -11,7 +11,7 @@ from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside,
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
-from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report
 from sanrig.findings.sources import Sources, is_runtime
 from sanrig.findings.suppressions import Rule
 from sanrig.findings.symbols.symbolizer import Symbolizer, find_symbolizer
@@ -61,11 +61,11 @@ class FindingBuilder:
             if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
                 unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
                 set_aside.append(SetAside(SetAsideKind.SUPPRESSED, unchecked[-1], tests))
-            elif report.evidence is Evidence.SUSPECT:
+            elif report.evidence is EvidenceLevel.SUSPECT:
                 suspected += [report] if self._was_allocated_by_project(report) else []
-            elif report.evidence is Evidence.SEEN_ONCE and not self._was_allocated_by_project(report):
+            elif report.evidence is EvidenceLevel.SEEN_ONCE and not self._was_allocated_by_project(report):
                 set_aside.append(SetAside(SetAsideKind.ONE_TIME_ALLOCATION, _ONE_TIME, tests))
-            elif report.evidence is Evidence.UNSCREENED and not self._involves_build(report):
+            elif report.evidence is EvidenceLevel.UNSCREENED and not self._involves_build(report):
                 set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _OUTSIDE.format(report.kind), tests))
             else:
                 counted.append(report)
@@ -87,7 +87,7 @@ class FindingBuilder:
 
     def _findings(self, reports: list[Report]) -> tuple[Finding, ...]:
         findings = []
-        indirect = (report for report in reports if report.evidence is Evidence.INDIRECT)
+        indirect = (report for report in reports if report.evidence is EvidenceLevel.INDIRECT)
         held = set(filter(None, map(self._blamer.held_by_leak, indirect)))
         for report in _fold_indirect(reports):
             finding = self._finding(report)
@@ -174,8 +174,8 @@ def _is_standard(frame: Frame) -> bool:
 
 def _fold_indirect(reports: list[Report]) -> list[Report]:
     """Blocks that only leaked blocks point to are part of that leak. With no direct leak, they form a cycle."""
-    indirect = [report for report in reports if report.evidence is Evidence.INDIRECT]
-    others = [report for report in reports if report.evidence is not Evidence.INDIRECT]
+    indirect = [report for report in reports if report.evidence is EvidenceLevel.INDIRECT]
+    others = [report for report in reports if report.evidence is not EvidenceLevel.INDIRECT]
     direct = [report for report in others if report.leak and report.test is None]
     if not indirect:
         return others

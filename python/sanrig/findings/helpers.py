@@ -21,7 +21,7 @@ _RETURNS_A_SINGLETON = re.compile(r"\bPy_RETURN_[A-Z]+\s*;")
 
 
 @frozen
-class Site:
+class CallSite:
     """Where a block was allocated or freed, seen from the first function that is no helper."""
 
     helpers: tuple[Frame, ...]  # innermost first
@@ -43,7 +43,7 @@ class Cause:
     note: str = ""
 
 
-def site_past(frames: Sequence[Frame], is_test: IsTest, is_helper: IsHelper) -> Site:
+def site_past(frames: Sequence[Frame], is_test: IsTest, is_helper: IsHelper) -> CallSite:
     """`frames` start with the one that the project's innermost called."""
     helpers: list[Frame] = []
     for callee, frame in pairwise(frames):
@@ -51,11 +51,11 @@ def site_past(frames: Sequence[Frame], is_test: IsTest, is_helper: IsHelper) -> 
             continue
         is_hook = all(map(is_test, helpers)) and is_helper(frame, callee)  # such as an allocator that a test installs
         if helpers and is_test(frame) and not is_hook:
-            return Site(tuple(helpers), None, frame)
+            return CallSite(tuple(helpers), None, frame)
         if not is_helper(frame, callee):
-            return Site(tuple(helpers), frame)
+            return CallSite(tuple(helpers), frame)
         helpers.append(frame)
-    return Site(tuple(helpers), None)
+    return CallSite(tuple(helpers), None)
 
 
 class Helpers:
@@ -68,11 +68,11 @@ class Helpers:
         self.only_releases = cache(self._read_release)
         self.releases_argument = cache(self._read_released_argument)
 
-    def allocating_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+    def allocating_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
         """Past the allocators alone. An initializer chooses its block's size, and may get that wrong."""
         return site_past(frames, is_test, self._only_allocates)
 
-    def owning_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+    def owning_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
         """Past the initializers too, to the function that has to release the block."""
         site = self.allocating_site(frames, is_test)
         if not site.owner or is_test(site.owner):
@@ -81,7 +81,7 @@ class Helpers:
         holder = self._holder(outer, is_test)
         if not holder:
             return site
-        return Site((*site.helpers, *outer[1 : outer.index(holder)]), holder)
+        return CallSite((*site.helpers, *outer[1 : outer.index(holder)]), holder)
 
     def owner(self, frames: Sequence[Frame], is_test: IsTest) -> Cause | None:
         site = self.allocating_site(frames, is_test)
@@ -125,7 +125,7 @@ class Helpers:
         calls = ((frame, self._call(frame, callee)) for callee, frame in pairwise(frames) if frame in helpers)
         return next((frame for frame, call in calls if call and has_fixed_size(call)), None)
 
-    def referencing_site(self, frames: Sequence[Frame], is_test: IsTest) -> Site:
+    def referencing_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
         """Past the getters, to the function that has to release the reference."""
         return site_past(frames, is_test, self._only_takes_reference)
 

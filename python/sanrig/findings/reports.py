@@ -13,7 +13,7 @@ UNKNOWN_MODULE = "<unknown module>"
 _DISTANCE = re.compile(r"(\d+) bytes (after|before|to the)")
 
 
-class Evidence(Enum):
+class EvidenceLevel(Enum):
     """How far a report can be trusted without looking at its stack."""
 
     CERTAIN = "certain"
@@ -30,7 +30,7 @@ class Report:
     summary: str
     stacks: tuple[Stack, ...] = ()
     leak: Leak | None = None
-    evidence: Evidence = Evidence.CERTAIN
+    evidence: EvidenceLevel = EvidenceLevel.CERTAIN
     test: str | None = None  # set where the process knew its test; empty for "outside any test"
     invocation: Invocation | None = None
     note: str = ""

@@ -20,7 +20,7 @@ Place = tuple[str, int]  # a file as the debug information names it, and a line
 
 
 @frozen
-class Stop:
+class Breakpoint:
     """Where to stop. A signal always stops the program too."""
 
     project: Path
@@ -30,15 +30,15 @@ class Stop:
 
 
 @frozen
-class Session:
+class DebugSession:
     invocation: Invocation
     env: Mapping[str, str]
-    stop: Stop
+    stop: Breakpoint
     scratch: Path
     options: tuple[str, ...] = ()  # the user's own, for the debugger
 
 
-def gdb_arguments(session: Session) -> Iterator[str]:
+def gdb_arguments(session: DebugSession) -> Iterator[str]:
     stop, invocation = session.stop, session.invocation
     wanted = {"stack": stop.stack, "frame": stop.frame, "project": str(stop.project)}
     before = (
@@ -62,7 +62,7 @@ def gdb_arguments(session: Session) -> Iterator[str]:
     yield from (*session.options, "--args", invocation.program, *invocation.arguments)
 
 
-def _environment_script(session: Session) -> Path:
+def _environment_script(session: DebugSession) -> Path:
     """The debugger itself must not load the sanitizer's runtime, or the project's libraries."""
     lines = [f"unset {name}" for name in os.environ if name not in session.env and name.isidentifier()]
     lines += (f"export {name}={shlex.quote(value)}" for name, value in _changes(session).items() if name.isidentifier())
@@ -71,7 +71,7 @@ def _environment_script(session: Session) -> Path:
     return path
 
 
-def lldb_arguments(session: Session) -> Iterator[str]:
+def lldb_arguments(session: DebugSession) -> Iterator[str]:
     stop, invocation = session.stop, session.invocation
     place = f"--file {_quoted(stop.line[0])} --line {stop.line[1]}" if stop.line else f"--name {REPORT_FUNCTION}"
     variables = " ".join(_quoted(f"{name}={value}") for name, value in _changes(session).items())
@@ -90,7 +90,7 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r'["\\`]', r"\\\g<0>", text) + '"'
 
 
-def _changes(session: Session) -> dict[str, str]:
+def _changes(session: DebugSession) -> dict[str, str]:
     return {name: value for name, value in session.env.items() if os.environ.get(name) != value}
 
 
@@ -99,7 +99,7 @@ def _each(option: str, commands: tuple[str, ...]) -> Iterator[str]:
         yield from (option, command)
 
 
-DEBUGGERS: dict[str, Callable[[Session], Iterator[str]]] = {"gdb": gdb_arguments, "lldb": lldb_arguments}
+DEBUGGERS: dict[str, Callable[[DebugSession], Iterator[str]]] = {"gdb": gdb_arguments, "lldb": lldb_arguments}
 
 
 def find_debugger(wanted: str | None) -> str:
@@ -112,6 +112,6 @@ def find_debugger(wanted: str | None) -> str:
     raise UsageError(f"{wanted or 'A debugger'} was not found.", "Install gdb or lldb, or name one with --debugger.")
 
 
-def command_line(debugger: str, session: Session) -> list[str]:
+def command_line(debugger: str, session: DebugSession) -> list[str]:
     arguments = next(arguments for name, arguments in DEBUGGERS.items() if name in Path(debugger).name)
     return [debugger, *arguments(session)]

@@ -26,7 +26,7 @@ class OnError(Enum):
 
 
 @frozen
-class Call:
+class RunnerCall:
     """One run of a runner."""
 
     tests: frozenset[str]  # the ids of the listed tests and the goals to run
@@ -41,7 +41,7 @@ class Call:
     timeout_factor: float
 
 
-class Result(NamedTuple):
+class RunnerResult(NamedTuple):
     """What a runner says of a test that it names."""
 
     id: str
@@ -62,13 +62,13 @@ class Runner(Protocol):
     def keeps_time(self) -> bool:
         """Whether it stops a test that runs too long."""
 
-    def command(self, call: Call) -> Command:
+    def command(self, call: RunnerCall) -> Command:
         """Remove what would let a test be skipped, and return the command that runs them."""
 
-    def results(self, call: Call, consoles: Mapping[str, Callable[[], str]]) -> Iterable[Result]:
+    def results(self, call: RunnerCall, consoles: Mapping[str, Callable[[], str]]) -> Iterable[RunnerResult]:
         """Read the results. `consoles` gives what was printed while each test ran, by the name of its log folder."""
 
-    def failed_goal(self, call: Call, output: str) -> str | None:
+    def failed_goal(self, call: RunnerCall, output: str) -> str | None:
         """The id of the goal that the runner's output blames for its failure."""
 
     def keep_binaries(self, targets: Iterable[str], output: str) -> None:

@@ -165,7 +165,7 @@ class CaseFormat:
     select: Callable[[Sequence[str]], Variables] = lambda _: ()  # narrow it to these cases, as far as it can
 
 
-class Judge(Protocol):
+class ExitJudge(Protocol):
     """How a runner other than CTest judges a test's process."""
 
     def __call__(self, code: int, output: str) -> tuple[Status, str]:
@@ -190,7 +190,7 @@ class Suite:
     rules: Rules = Rules()
     framework: Framework | None = None
     together: bool = False  # the project's own runner runs these tests in one process
-    judge: Judge | None = None  # in place of CTest's patterns, skip code and WILL_FAIL
+    judge: ExitJudge | None = None  # in place of CTest's patterns, skip code and WILL_FAIL
     case_format: CaseFormat | None = None
     may_split: bool = True  # shards may stand in for that one process
     is_narrowed: bool = False  # the user selected only some of its tests

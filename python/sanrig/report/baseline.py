@@ -10,16 +10,16 @@ from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Status, TestResult
 from sanrig.findings.fingerprint import is_unchanged
 from sanrig.report.baseline_file import read_baseline, render
-from sanrig.report.known import Known, test_digest
+from sanrig.report.known import BaselineMatcher, test_digest
 from sanrig.report.migration import Entries, blind_spots
 from sanrig.report.summary import Summary, finding_order, largest_losses
 
-__all__ = ["Known", "apply", "read_baseline", "render", "updated"]
+__all__ = ["BaselineMatcher", "apply", "read_baseline", "render", "updated"]
 
 
 def apply(summary: Summary, baseline: Baseline | None, directory: Path | None = None) -> Summary:
     """Mark what is known, fixed or not seen. `directory` holds the sources, which tell the last two apart."""
-    known = Known(baseline or Baseline())
+    known = BaselineMatcher(baseline or Baseline())
     summary = replace(summary, findings=tuple(sorted(map(known.mark, summary.findings), key=finding_order)))
     tests = tuple(_marked(test, summary) for test in summary.tests)
     summary = replace(summary, tests=tests, baseline=None)

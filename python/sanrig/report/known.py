@@ -8,7 +8,7 @@ from sanrig.core.model import Baseline, Excess, Finding, KnownFinding
 from sanrig.report.migration import Entries
 
 
-class Known:
+class BaselineMatcher:
     def __init__(self, baseline: Baseline) -> None:
         self.entries = Entries(baseline.entries)
         self._recorded_tests = {test_digest(""), *baseline.tests}  # code outside any test has always been there

@@ -13,13 +13,13 @@ MOST_NAMED = 20
 _SAME_PLAN = "Every partition needs the same commit, tests, selection, timings file and N."
 
 
-class Part(NamedTuple):
+class MergeInput(NamedTuple):
     name: str  # as the user knows it
     summary: Summary
     logs: str = "logs"  # where its raw logs lie in the merged report's folder
 
 
-def merge(parts: Sequence[Part], expected: Sequence[str] = (), problems: Sequence[Problem] = ()) -> Summary:
+def merge(parts: Sequence[MergeInput], expected: Sequence[str] = (), problems: Sequence[Problem] = ()) -> Summary:
     """`expected` are variants that have to be among the parts."""
     parts, faults = _admitted(parts)
     shares = [share for part in parts for share in part.summary.shares]
@@ -54,7 +54,7 @@ def _name(share: Share) -> str:
     return f"{_build(share)[0]} ({share.variant})"
 
 
-def _admitted(parts: Sequence[Part]) -> tuple[list[Part], list[Problem]]:
+def _admitted(parts: Sequence[MergeInput]) -> tuple[list[MergeInput], list[Problem]]:
     """Drops partitions that are repeated or from another run. The majority decides, and in a tie the first."""
     shares = [share for part in parts for share in part.summary.shares]
     plans = Counter((_build(share), share.total, share.plan) for share in shares)
@@ -62,7 +62,7 @@ def _admitted(parts: Sequence[Part]) -> tuple[list[Part], list[Problem]]:
     commit = next((name for name, _ in Counter(s.commit for s in shares if s.commit).most_common(1)), "")
     seen: dict[tuple[tuple[str, str], int], str] = {}
 
-    def fault(part: Part, share: Share) -> Problem | None:
+    def fault(part: MergeInput, share: Share) -> Problem | None:
         what = f"{part.name} holds partition {share.number}/{share.total} of {_name(share)}"
         if share.commit not in ("", commit):
             return Problem(f"{what} from commit {share.commit:.12}; the others are from {commit:.12}.", _SAME_PLAN)
@@ -95,7 +95,7 @@ def _missing(shares: Sequence[Share], expected: Sequence[str]) -> Iterator[Probl
         yield Problem(f"There is no report for {variant}.", "See why its build or its tests left none.")
 
 
-def _unfinished(parts: Iterable[Part]) -> Iterator[Problem]:
+def _unfinished(parts: Iterable[MergeInput]) -> Iterator[Problem]:
     for name, summary, _ in parts:
         if summary.interrupted:
             yield Problem(f"The run that wrote {name} was interrupted.", "Run it again.")
@@ -105,7 +105,7 @@ def _unfinished(parts: Iterable[Part]) -> Iterator[Problem]:
             yield Problem(f"{name} lacks {lost:,} of the tests in its partition.", "Run it again.")
 
 
-def _stale(parts: Iterable[Part]) -> Iterator[Problem]:
+def _stale(parts: Iterable[MergeInput]) -> Iterator[Problem]:
     """Builds of different variants may have set their checkouts up differently, so only their commits are compared."""
     first: dict[str, tuple[str, str]] = {}
     for part in parts:
@@ -115,7 +115,7 @@ def _stale(parts: Iterable[Part]) -> Iterator[Problem]:
                 yield Problem(f"{name} and {part.name} tested different sources.", "Run the older one again.")
 
 
-def _relabelled(part: Part, ambiguous: set[str]) -> Summary:
+def _relabelled(part: MergeInput, ambiguous: set[str]) -> Summary:
     """A profile that was built in several ways is called PROFILE@VARIANT."""
     summary, shares = part.summary, part.summary.shares
     labels = {share.profile: "@".join(_build(share)) for share in shares if _build(share)[0] in ambiguous}

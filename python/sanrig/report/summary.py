@@ -10,7 +10,7 @@ from sanrig.core.errors import ExitCode
 from sanrig.core.events import Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Problem, SetAside, Span, Status, TestResult
-from sanrig.report.known import Known
+from sanrig.report.known import BaselineMatcher
 
 
 @frozen
@@ -102,7 +102,7 @@ def _other_partitions(shares: Sequence[Share]) -> Iterator[Unchecked]:
 
 class Collector:
     def __init__(self, baseline: Baseline | None = None) -> None:
-        self._known = Known(baseline or Baseline())
+        self._known = BaselineMatcher(baseline or Baseline())
         self._began = time.monotonic()
         self._tests: dict[tuple[str, str], TestResult | None] = {}
         self._findings: dict[str, list[Finding]] = defaultdict(list)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
-from sanrig.frameworks.runner import Call, Result
+from sanrig.frameworks.runner import RunnerCall, RunnerResult
 from sanrig.runners.programs import folders_beside
 
 OUTPUT_LIMIT = 16 << 20
@@ -43,7 +43,7 @@ class Harness:
     def id_of(self, test: str, root: Path) -> str:
         return os.path.relpath(root / self.folder / test, root)
 
-    def selected(self, root: Path, call: Call) -> list[str]:
+    def selected(self, root: Path, call: RunnerCall) -> list[str]:
         return [test for test in self.tests if self.id_of(test, root) in call.tests]
 
 
@@ -53,7 +53,7 @@ class _Start(NamedTuple):
     log: Path | None
 
 
-def hooks(harnesses: Sequence[Harness], root: Path, call: Call, runs_local: bool) -> Iterator[str]:
+def hooks(harnesses: Sequence[Harness], root: Path, call: RunnerCall, runs_local: bool) -> Iterator[str]:
     """Lines for every Make that `make check` starts. They select tests as `make check TESTS=...` does."""
     script = call.scratch / "start-test.sh"
     names = (name for name, value in call.env.items() if str(call.logs) in value and name != "SANRIG_RUNNER")
@@ -79,8 +79,8 @@ def _override(folder: Path, name: str, value: str) -> str:
 
 
 def results(
-    harnesses: Sequence[Harness], root: Path, call: Call, consoles: Mapping[str, Callable[[], str]]
-) -> Iterator[Result]:
+    harnesses: Sequence[Harness], root: Path, call: RunnerCall, consoles: Mapping[str, Callable[[], str]]
+) -> Iterator[RunnerResult]:
     """A result for each test that started, and for each other one that has a .trs file."""
     root, reported = root.resolve(), set()
     for start in filter(None, map(_read_start, folders_beside(call.logs))):
@@ -92,7 +92,9 @@ def results(
         else:
             console = consoles[start.logs.name]() if start.logs.name in consoles else ""
             words = re.findall(rf"(?m)(X?PASS|X?FAIL|SKIP)(?:\x1b\[m)?: \S*{re.escape(start.test.name)}$", console)
-            yield Result(name, start.logs.name, *verdict(words[-1:]), output=_output(start.log) if start.log else None)
+            yield RunnerResult(
+                name, start.logs.name, *verdict(words[-1:]), output=_output(start.log) if start.log else None
+            )
     for harness in harnesses:
         for test, log in zip(harness.tests, harness.logs, strict=False):
             name, path = harness.id_of(test, root), root / harness.folder / log
@@ -118,13 +120,13 @@ def _read_start(folder: Path) -> _Start | None:
     return _Start(folder, Path(os.path.normpath(cwd / fields[1])), cwd / fields[2] if fields[2] else None)
 
 
-def _from_files(name: str, log: Path) -> Result:
+def _from_files(name: str, log: Path) -> RunnerResult:
     # A TAP test may plan no cases, and the harness then counts nothing for it.
     status, note = verdict(_TRS_RESULT.findall(os.fsdecode(log.with_suffix(".trs").read_bytes())) or ["SKIP"])
     output = _output(log)
     if note and (code := _EXIT_STATUS.search(output[-40:])):
         note = f"{note}: it exited with code {code[1].decode()}"
-    return Result(name, None, status, note, 0.0, output)
+    return RunnerResult(name, None, status, note, 0.0, output)
 
 
 def _output(log: Path) -> bytes:

@@ -11,7 +11,7 @@ from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.frozen import frozen
 from sanrig.core.process import Command
-from sanrig.frameworks.runner import Call, OnError, Result
+from sanrig.frameworks.runner import OnError, RunnerCall, RunnerResult
 from sanrig.runners import automake
 from sanrig.runners.programs import with_console
 
@@ -41,7 +41,7 @@ class MakeGoals:
         place = [] if self.folder == self.root else ["-C", os.path.relpath(self.folder, self.root)]
         return " ".join(["make", *place, goal])
 
-    def command(self, call: Call) -> Command:
+    def command(self, call: RunnerCall) -> Command:
         self.reset()
         goals = [goal for goal in self.goals if self.id_of(goal) in call.tests]
         # A folder or a script of a goal's name must not pass for that goal's result.
@@ -58,10 +58,10 @@ class MakeGoals:
         argv = with_console([*call.prefix, "/bin/sh", "-c", f"{script}\nexit $status"])
         return Command(argv, self.folder, with_rules(call.env, lines, call.scratch / "rules.mk"))
 
-    def results(self, call: Call, consoles: Mapping[str, Callable[[], str]]) -> Iterable[Result]:
+    def results(self, call: RunnerCall, consoles: Mapping[str, Callable[[], str]]) -> Iterable[RunnerResult]:
         return automake.results(self.harnesses, self.root, call, consoles)
 
-    def failed_goal(self, call: Call, output: str) -> str | None:
+    def failed_goal(self, call: RunnerCall, output: str) -> str | None:
         named = re.findall(r"(?m)^g?make: (?:\*\*\* \[(?:.*: )?(\S+)\]|Target .(\S+). not remade)", output)
         goals = (failed or not_remade for failed, not_remade in named)
         return next((self.id_of(goal) for goal in goals if goal in self.goals), None)

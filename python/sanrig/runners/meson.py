@@ -12,7 +12,7 @@ from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
 from sanrig.core.process import Command
 from sanrig.core.process.sealing import sealed
-from sanrig.frameworks.runner import Call, OnError, Result
+from sanrig.frameworks.runner import OnError, RunnerCall, RunnerResult
 from sanrig.runners.meson_plan import MesonPlan
 
 MAIN = (sys.executable, "-P", "-m", "sanrig.runners.meson_main")
@@ -32,7 +32,7 @@ class MesonTest:
     ids: Sequence[str]  # of all its tests
     keeps_time: bool = True
 
-    def command(self, call: Call) -> Command:
+    def command(self, call: RunnerCall) -> Command:
         plan = MesonPlan(
             tests=sorted(call.tests),
             logs=str(call.logs),
@@ -49,7 +49,7 @@ class MesonTest:
         options += ["--maxfail", "1"] if call.on_error is OnError.STOP else []
         return Command((*MAIN, str(call.scratch / "plan.json"), *options), self.root)
 
-    def results(self, call: Call, consoles: Mapping[str, Callable[[], str]]) -> Iterator[Result]:
+    def results(self, call: RunnerCall, consoles: Mapping[str, Callable[[], str]]) -> Iterator[RunnerResult]:
         entries = {}
         for log in call.scratch.glob("testlog*.json"):
             for line in log.read_bytes().split(b"\n")[:-1]:  # a last line without its end was cut short
@@ -60,20 +60,20 @@ class MesonTest:
             if str(folder) in entries:
                 yield _result(name, folder, entries[str(folder)])
             elif name in call.tests and folder.exists():
-                yield Result(name, folder.name, Status.NOT_RUN, "Meson gave no result for it")
+                yield RunnerResult(name, folder.name, Status.NOT_RUN, "Meson gave no result for it")
 
-    def failed_goal(self, call: Call, output: str) -> str | None:
+    def failed_goal(self, call: RunnerCall, output: str) -> str | None:
         return None
 
     def keep_binaries(self, targets: Iterable[str], output: str) -> None:
         pass
 
 
-def _result(name: str, folder: Path, entry: Mapping[str, Any]) -> Result:
+def _result(name: str, folder: Path, entry: Mapping[str, Any]) -> RunnerResult:
     word, code = entry["result"], entry["returncode"] or 0
     status, note = _STATUSES.get(word, Status.FAILED), ""
     if status is Status.FAILED:
         status = Status.CRASHED if code < 0 else status
         note = f"Meson reports {word}: it {Exit(code)}"
     output = os.fsencode(entry["stdout"] + entry.get("stderr", ""))
-    return Result(name, folder.name, status, note, entry["duration"], output, code)
+    return RunnerResult(name, folder.name, status, note, entry["duration"], output, code)

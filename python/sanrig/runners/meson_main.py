@@ -39,7 +39,7 @@ def list_tests(harness: Any) -> bool:
     return False
 
 
-class Harness(mtest.TestHarness):  # type: ignore[misc]
+class SelectingHarness(mtest.TestHarness):  # type: ignore[misc]
     def get_tests(self, *arguments: Any, **options: Any) -> list[Any]:
         tests, wanted = super().get_tests(*arguments, **options), set(plan.tests)
         numbers.update((id(test), number) for number, test in enumerate(tests))
@@ -85,7 +85,7 @@ def main(first: str, *options: str) -> int:
     own = {name: value for name, value in os.environ.items() if name.startswith("SANRIG_RUN_")}
     os.environ.clear()
     os.environ.update({**plan.env, **own})
-    vars(mtest).update(TestHarness=Harness, SingleTestRunner=TestRunner)
+    vars(mtest).update(TestHarness=SelectingHarness, SingleTestRunner=TestRunner)
     return int(mtest.run_with_args(list(options)))
 
 

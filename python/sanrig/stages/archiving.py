@@ -15,7 +15,7 @@ from sanrig.build.sources.code_files import checksum, is_code, own_files
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Unchecked
 from sanrig.environment import RunEnv, bare_environment
-from sanrig.environment.run_env import Entry
+from sanrig.environment.run_env import EnvVariable
 from sanrig.environment.setup import suppression_rules
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.sources import Sources
@@ -49,7 +49,7 @@ def prepare(request: Request, archive: Path, emit: Emit) -> preparation.Prepared
     build = replace(unpacker.result(), interpreter=unpacker.interpreter, tool_env=unpacker.env)
     prepared = preparation.verified(request, build, bare)
     tree = unpacker.tree.path.resolve()
-    sources = _Sources(project.directory, request.build_dir, build.copies, tree / RUNTIME)
+    sources = _UnpackedSources(project.directory, request.build_dir, build.copies, tree / RUNTIME)
     # Patched binaries keep their build ids, so their symbols cannot share the usual cache.
     finding_builder = FindingBuilder(Symbolizer(tree / "symbols"), sources, suppression_rules(bare, request.settings))
     return replace(prepared, env=_with_libraries(prepared.env, unpacker), finding_builder=finding_builder)
@@ -106,11 +106,11 @@ def _absent_private_files(manifest: Manifest, directory: Path) -> str:
 
 def _with_libraries(env: RunEnv, unpacker: Unpacker) -> RunEnv:
     folders = env.loader.separator.join(unpacker.library_folders)
-    entry = Entry(env.loader.search, folders, ("the libraries that came in the archive",))
+    entry = EnvVariable(env.loader.search, folders, ("the libraries that came in the archive",))
     return replace(env, native=(*env.native, entry), python=(*env.python, entry))
 
 
-class _Sources(Sources):
+class _UnpackedSources(Sources):
     """The compiler's libraries are unpacked into the build folder, but are not the project's code."""
 
     def __init__(self, directory: Path, build_dir: Path, copies: Mapping[Path, Path], runtime: Path) -> None:

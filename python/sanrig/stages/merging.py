@@ -41,7 +41,7 @@ def merge(reports: Sequence[Path], out: Path, expected: Sequence[str] = (), know
         parts, problems = [], []
         for number, path in enumerate(found, 1):
             try:
-                parts.append(merging.Part(str(path), read_report(path), f"logs/{number}"))
+                parts.append(merging.MergeInput(str(path), read_report(path), f"logs/{number}"))
                 _copy_logs(path / "logs", out / parts[-1].logs)
             except CannotVouch as error:
                 problems.append(Problem(error.message, error.hint))

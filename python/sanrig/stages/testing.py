@@ -31,7 +31,7 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
     request, build, profile = prepared.request, prepared.build, prepared.build.profile
     executor = open_executor(prepared, request.report_dir / "logs", cancelled)
     context = executor.context
-    results = Results(profile.name, partial(reproduce_command, request, profile), baseline.Known(known).has)
+    results = Results(profile.name, partial(reproduce_command, request, profile), baseline.BaselineMatcher(known).has)
     if profile.coverage:
         coverage.reset(context)
     found, history = discover(executor), load_history(request, build.tree)

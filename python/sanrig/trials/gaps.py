@@ -8,7 +8,7 @@ from sanrig.execute.context import RunContext
 from sanrig.frameworks.suite import Test
 from sanrig.trials.sites import Site, Survey
 from sanrig.trials.tally import Tally
-from sanrig.trials.verdicts import Outcome
+from sanrig.trials.verdicts import TrialOutcome
 
 MOST_NAMED = 3
 _OUT_OF_TIME = Problem(
@@ -47,7 +47,7 @@ def state_leaky(context: RunContext, tests: Sequence[Test]) -> None:
 
 
 def state_untried(context: RunContext, sites: Sequence[Site], tally: Tally, has_time: bool) -> None:
-    unfinished = [site.name for site in sites if tally.outcomes.get(site.name) is Outcome.UNFINISHED]
+    unfinished = [site.name for site in sites if tally.outcomes.get(site.name) is TrialOutcome.UNFINISHED]
     untried = [site.name for site in sites if site.name not in tally.outcomes]
     if unfinished:
         context.unchecked(f"Allocation sites whose trial hung or broke off: {_some(unfinished)}.")

@@ -22,7 +22,7 @@ from sanrig.trials.calls import CallFinder
 from sanrig.trials.library import compile_library, obstacle
 from sanrig.trials.sites import Site, Survey, by_process, choose, find_sites
 from sanrig.trials.tally import Tally
-from sanrig.trials.trials import Runner
+from sanrig.trials.trials import TrialRunner
 
 Task = tuple[Suite, Callable[[], None]]
 
@@ -35,10 +35,10 @@ def fail_allocations(suites: Sequence[Suite], executor: Executor, results: Resul
     elif reason := obstacle(context.build):
         context.emit(Problem(f"--fail-allocations cannot run: {reason}.", "Use it with -p asan, on Linux."))
     else:
-        Stage(suites, executor, results).run()
+        AllocationStage(suites, executor, results).run()
 
 
-class Stage:
+class AllocationStage:
     def __init__(self, suites: Sequence[Suite], executor: Executor, results: Results) -> None:
         self._context = context = executor.context
         self._suites, self._workers = suites, worker_count(context)
@@ -59,7 +59,7 @@ class Stage:
         self._finder = CallFinder(symbolizer, context.finding_builder.sources, roles)
         self._tally = Tally(context, results, self._finder, set(self._leaky))
         library = compile_library(context.build)
-        self._runner = Runner(executor, self._tally.enter, library, seconds, budget and time.monotonic() + budget)
+        self._runner = TrialRunner(executor, self._tally.enter, library, seconds, budget and time.monotonic() + budget)
         self._executor, self._results = executor, results
 
     def run(self) -> None:

@@ -24,14 +24,14 @@ from sanrig.trials.calls import CallFinder, without_own_frames
 from sanrig.trials.protocol import frames_at
 from sanrig.trials.sites import Site
 from sanrig.trials.trials import Tried
-from sanrig.trials.verdicts import Judge, Outcome, Verdict
+from sanrig.trials.verdicts import Judge, TrialOutcome, Verdict
 
 REFUSED_STACK = "after this allocation was refused"
 _REASONS = {
-    Outcome.TEST_FAILED: "the test failed, as it may when it is handed an error",
-    Outcome.TEST_TRIPPED: "the test took success for granted",
-    Outcome.GAVE_UP: "the code aborted, exited or jumped out of the call",
-    Outcome.OUTSIDE: "it went wrong inside Python or another library",
+    TrialOutcome.TEST_FAILED: "the test failed, as it may when it is handed an error",
+    TrialOutcome.TEST_TRIPPED: "the test took success for granted",
+    TrialOutcome.GAVE_UP: "the code aborted, exited or jumped out of the call",
+    TrialOutcome.OUTSIDE: "it went wrong inside Python or another library",
 }
 
 
@@ -39,12 +39,12 @@ class Tally:
     def __init__(self, context: RunContext, results: Results, finder: CallFinder, leaky: set[Test]) -> None:
         """The `leaky` tests lose blocks even when nothing fails, so their leaks prove nothing."""
         self._leaky = leaky
-        self.outcomes: dict[str, Outcome] = {}  # by the site's name
+        self.outcomes: dict[str, TrialOutcome] = {}  # by the site's name
         self._context, self._results, self._finder = context, results, finder
         self._accounts = Accounts(results)
         self.lost_reports: list[Site] = []  # their trial reported something that cannot be judged
         self.hung: list[Site] = []
-        self._set_aside: dict[tuple[Outcome, str], list[Tried]] = defaultdict(list)
+        self._set_aside: dict[tuple[TrialOutcome, str], list[Tried]] = defaultdict(list)
         self._lock = threading.Lock()
 
     def learn(self, batch: list[Tried]) -> None:
@@ -65,7 +65,7 @@ class Tally:
         with self._lock:
             verdict, attempt = self._judge(tried), tried.attempt
             self.outcomes[tried.site.name] = verdict.outcome
-            if verdict.outcome is Outcome.UNFINISHED:
+            if verdict.outcome is TrialOutcome.UNFINISHED:
                 self._note_unfinished(tried)
             if attempt:
                 self._accounts.enter(attempt)
@@ -76,7 +76,7 @@ class Tally:
                 for symptom in symptoms_of(attempt):
                     self._accounts.supersede(attempt, symptom, by=findings[0])
             elif attempt and symptoms_of(attempt):
-                self._set_aside[Outcome.TEST_FAILED, ""].append(tried)
+                self._set_aside[TrialOutcome.TEST_FAILED, ""].append(tried)
 
     def close(self) -> None:
         """Set aside what the refusals explain, and count the rest."""
@@ -122,7 +122,7 @@ class Tally:
     def _judge(self, tried: Tried) -> Verdict:
         refusal = self._finder.call(frames_at(tried.trial.places, tried.modules))
         if refusal is None:
-            return Verdict(Outcome.UNFINISHED)
+            return Verdict(TrialOutcome.UNFINISHED)
         sources, is_pytest = self._context.finding_builder.sources, tried.site.suite.is_python
         trial = replace(tried.trial, leaks="") if tried.site.test in self._leaky else tried.trial
         return Judge(trial, refusal, self._finder, sources, tried.modules, is_pytest).verdict()
@@ -147,7 +147,7 @@ class Tally:
     def counts(self) -> str:
         counted = Counter(self.outcomes.values())
         aside = sum(counted[outcome] for outcome in _REASONS)
-        return f"{counted[Outcome.FINDING]:,} led to bugs, {aside:,} set aside, {counted[Outcome.HANDLED]:,} harmless"
+        return f"{counted[TrialOutcome.FINDING]:,} led to bugs, {aside:,} set aside, {counted[TrialOutcome.HANDLED]:,} harmless"
 
 
 def _frames_in(tried: Tried) -> list[Frame]:

@@ -31,7 +31,7 @@ class Tried:
 
 
 @frozen
-class Runner:
+class TrialRunner:
     executor: Executor
     enter: Callable[[Attempt], None]  # into the accounts
     library: Path

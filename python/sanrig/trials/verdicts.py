@@ -14,7 +14,7 @@ from sanrig.checkers.logs.sanitizer_reports import parse
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Frame, Stack
-from sanrig.findings.reports import Evidence, Report
+from sanrig.findings.reports import EvidenceLevel, Report
 from sanrig.findings.sources import Sources
 from sanrig.trials.calls import Call, CallFinder, address, without_own_frames
 from sanrig.trials.protocol import CallEnd, Trial, frames_at
@@ -25,7 +25,7 @@ _LEAKED_BLOCK = re.compile(r"(?m)^0x([0-9a-f]+) \(\d+ bytes\)")
 _OVERWRITES_MEMBER = re.compile(r"(\*?[\w.>\[\]-]+)=(?:\([\w*]+\))?\w*realloc\w*\((?:\w+,)?\1,", re.IGNORECASE)
 
 
-class Outcome(Enum):
+class TrialOutcome(Enum):
     """The values of those that are set aside are their kinds in the report."""
 
     FINDING = "finding"
@@ -39,7 +39,7 @@ class Outcome(Enum):
 
 @frozen
 class Verdict:
-    outcome: Outcome
+    outcome: TrialOutcome
     reports: tuple[tuple[Report, str], ...] = ()  # each with the function that let the failure do harm
     what: str = ""  # the report that is set aside, such as "SEGV at test.c:12"
 
@@ -58,38 +58,38 @@ class Judge:
         later = [self._error(report, has_returned=True) for report in _errors(self.trial.after_call)]
         verdicts = [*errors, *self._leaks(), *later]
         if found := [pair for verdict in verdicts for pair in verdict.reports]:
-            return Verdict(Outcome.FINDING, tuple(found))
+            return Verdict(TrialOutcome.FINDING, tuple(found))
         return verdicts[0] if verdicts else Verdict(self._quiet_end())
 
-    def _quiet_end(self) -> Outcome:
+    def _quiet_end(self) -> TrialOutcome:
         trial = self.trial
         was_killed = trial.signal == signal.SIGKILL  # by its time limit
         if trial.has_checked_leaks:
             has_failed = trial.has_passed is False or (trial.signal and not was_killed)
-            return Outcome.TEST_FAILED if has_failed else Outcome.HANDLED
+            return TrialOutcome.TEST_FAILED if has_failed else TrialOutcome.HANDLED
         if trial.call_end or not trial.is_watching or trial.signal not in (0, signal.SIGABRT):
-            return Outcome.UNFINISHED
-        return Outcome.TEST_FAILED if self.refusal.is_inlined else Outcome.GAVE_UP
+            return TrialOutcome.UNFINISHED
+        return TrialOutcome.TEST_FAILED if self.refusal.is_inlined else TrialOutcome.GAVE_UP
 
     def _error(self, report: Report, has_returned: bool) -> Verdict:
         if report.kind is FindingKind.ABRT:
-            return Verdict(Outcome.TEST_FAILED if has_returned else Outcome.GAVE_UP)
+            return Verdict(TrialOutcome.TEST_FAILED if has_returned else TrialOutcome.GAVE_UP)
         frames = report.stacks[0].frames if report.stacks else ()
         call, freed = self.finder.call(frames), self._freed_in_refused_call(report)
         if call is None and self.is_pytest and freed and not self.refusal.is_in_same_library_call(freed):
             return self._finding(report, freed)  # the interpreter tripped over what the extension released
         if call is None:
             is_tests = self.finder.innermost_own(frames) is not None
-            return self._aside(Outcome.TEST_TRIPPED if is_tests else Outcome.OUTSIDE, report)
+            return self._aside(TrialOutcome.TEST_TRIPPED if is_tests else TrialOutcome.OUTSIDE, report)
         if self.refusal.is_in_same_library_call(call) and not has_returned:
-            return self._aside(Outcome.OUTSIDE, report)
+            return self._aside(TrialOutcome.OUTSIDE, report)
         may_be_in_call = not has_returned or self.refusal.is_inlined
         is_in_call = may_be_in_call and (self.refusal.is_same(call) or not call.test)
         was_told_nothing = self.trial.call_end is CallEnd.RETURNED_BLOCK and not self.refusal.is_inlined
         # Python code cannot hand an extension a bad pointer.
         if is_in_call or was_told_nothing or self.is_pytest or (freed and report.kind is FindingKind.DOUBLE_FREE):
             return self._finding(report, freed or call)
-        return self._aside(Outcome.TEST_TRIPPED, report)
+        return self._aside(TrialOutcome.TEST_TRIPPED, report)
 
     def _freed_in_refused_call(self, report: Report) -> Call | None:
         calls = (self.finder.call(stack.frames) for stack in report.stacks if stack.kind is StackKind.FREED)
@@ -98,24 +98,24 @@ class Judge:
     def _leaks(self) -> list[Verdict]:
         reports = self._python_leaks() if self.is_pytest else _reports(self.trial.leaks)
         leaks = [report for report in reports if report.leak]
-        direct = [report for report in leaks if report.evidence is not Evidence.INDIRECT]
+        direct = [report for report in leaks if report.evidence is not EvidenceLevel.INDIRECT]
         if direct:
             return [self._leak(report) for report in direct]
         # The blocks point to each other. If the test has lost one of them, it has lost them all.
-        verdicts = [self._leak(replace(report, evidence=Evidence.CERTAIN)) for report in leaks]
+        verdicts = [self._leak(replace(report, evidence=EvidenceLevel.CERTAIN)) for report in leaks]
         return [verdict for verdict in verdicts if not verdict.reports][:1] or verdicts[-1:]
 
     def _leak(self, report: Report) -> Verdict:
         call = self.finder.call(report.stacks[0].frames)
         if call and self.refusal.is_in_same_library_call(call):
-            return self._aside(Outcome.OUTSIDE, report)
+            return self._aside(TrialOutcome.OUTSIDE, report)
         if call and self._realloc_overwrote_member():  # the fault is there, wherever the block came from
             lost_at = _up_to(Stack("lost at", frames_at(self.trial.places, self.modules)), self.refusal.project[0])
             return self._finding(replace(report, stacks=(lost_at, *report.stacks)), self.refusal)
         if call and self.refusal.is_same(call):
             stack = _up_to(report.stacks[0], call.parting(self.refusal))
             return self._finding(replace(report, stacks=(stack,)), call)
-        return self._aside(Outcome.TEST_TRIPPED, report)
+        return self._aside(TrialOutcome.TEST_TRIPPED, report)
 
     def _realloc_overwrote_member(self) -> bool:
         """A block from an earlier call may be the test's to keep, unless its only pointer was in a structure."""
@@ -139,9 +139,9 @@ class Judge:
         return found
 
     def _finding(self, report: Report, call: Call) -> Verdict:
-        return Verdict(Outcome.FINDING, ((report, call.parting(self.refusal).function),))
+        return Verdict(TrialOutcome.FINDING, ((report, call.parting(self.refusal).function),))
 
-    def _aside(self, outcome: Outcome, report: Report) -> Verdict:
+    def _aside(self, outcome: TrialOutcome, report: Report) -> Verdict:
         frames: Sequence[Frame] = report.stacks[0].frames if report.stacks else ()
         frame = self.finder.innermost_own(frames)
         return Verdict(outcome, what=f"{report.kind} at {frame.file}:{frame.line}" if frame else report.kind)
@@ -160,4 +160,4 @@ def _reports(text: str) -> list[Report]:
 
 
 def _errors(text: str) -> list[Report]:
-    return [report for report in _reports(text) if not report.leak and report.evidence is not Evidence.SUMMARY]
+    return [report for report in _reports(text) if not report.leak and report.evidence is not EvidenceLevel.SUMMARY]

@@ -6,7 +6,7 @@ import pytest
 
 from sanrig.build.interpreter import Venv, find_interpreter
 from sanrig.build.project import Project
-from sanrig.build.systems.package.requirements import Needs, needs_of_tests, one_by_one
+from sanrig.build.systems.package.requirements import Requirements, needs_of_tests, one_by_one
 from sanrig.build.tree import Tree
 from support.zoo import zoo
 
@@ -33,7 +33,7 @@ def test_an_extras_requirements_follow_their_markers():
         'c; (extra == "docs" or extra == "unit-test") and python_version > "3"',
         'd; extra == "docs"',
     ]
-    assert list(one_by_one(Needs(("unit-test",)), requires, "3.12")) == ["a", "c"]
+    assert list(one_by_one(Requirements(("unit-test",)), requires, "3.12")) == ["a", "c"]
 
 
 def test_a_version_is_found_among_pyenvs_that_are_not_switched_on(project, tmp_path, monkeypatch):

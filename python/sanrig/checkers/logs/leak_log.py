@@ -10,7 +10,7 @@ from typing import Any
 from sanrig.core.errors import CannotVouch
 from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report
+from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report
 from sanrig.inside.leaks.evidence import LoggedLeak
 
 LEAK_LOG_HEADER = "leak-log 1"
@@ -87,7 +87,7 @@ def _report(record: LoggedLeak) -> Report:
         summary=record.summary,
         stacks=tuple(stacks),
         leak=Leak(amount["bytes"], amount["blocks"], amount["type"]) if amount else None,
-        evidence=Evidence(record.evidence),
+        evidence=EvidenceLevel(record.evidence),
         test=record.test,
         note=record.note,
     )

@@ -11,7 +11,7 @@ from sanrig.core.model import Invocation
 PROCESS_LOG = "processes"
 
 
-class LeakCheck(Enum):
+class LeakCheckStatus(Enum):
     """The values are the records' first words."""
 
     MISSING = "started"
@@ -23,7 +23,7 @@ class LeakCheck(Enum):
 @frozen
 class Process:
     invocation: Invocation | None = None  # None for a fork
-    leak_check: LeakCheck = LeakCheck.MISSING
+    leak_check: LeakCheckStatus = LeakCheckStatus.MISSING
 
 
 def read_processes(folder: Path) -> dict[int, Process]:
@@ -37,7 +37,7 @@ def read_processes(folder: Path) -> dict[int, Process]:
 
 def parse_processes(text: str) -> dict[int, Process]:
     """A record is `EVENT PID`, and for a start the folder, the program and its argv, each ended by a NUL."""
-    events = {check.value: check for check in LeakCheck}
+    events = {check.value: check for check in LeakCheckStatus}
     processes: dict[int, Process] = {}
     for record in text.split("\x1e")[:-1]:
         head, *details = record.removesuffix("\0").split("\0")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.reports import UNKNOWN_MODULE, Evidence, Report, distance_in
+from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report, distance_in
 
 LINE_LIMIT = 4096
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -64,12 +64,12 @@ def parse(text: str) -> list[Report]:
 
 def reconcile(reports: Sequence[Report]) -> list[Report]:
     """With gcc's ASan and UBSan together, a UBSan report goes to stderr and only its SUMMARY to the log."""
-    kinds = {_place(r): r.kind for r in reports if r.evidence is Evidence.SUMMARY}
-    whole = [r for r in reports if r.evidence is not Evidence.SUMMARY]
+    kinds = {_place(r): r.kind for r in reports if r.evidence is EvidenceLevel.SUMMARY}
+    whole = [r for r in reports if r.evidence is not EvidenceLevel.SUMMARY]
     described = {_place(r) for r in whole}
     return [
         *(replace(r, kind=kinds.get(_place(r), r.kind)) for r in whole),
-        *(r for r in reports if r.evidence is Evidence.SUMMARY and _place(r) not in described),
+        *(r for r in reports if r.evidence is EvidenceLevel.SUMMARY and _place(r) not in described),
     ]
 
 
@@ -105,7 +105,7 @@ def _report(section: list[str]) -> Report | None:
     closing = _SUMMARY.match(section[-1])
     if leak := _LEAK.match(section[0]):
         stack = Stack.of(StackKind.ALLOCATED, next((stack.frames for stack in _stacks(section)), ()))
-        evidence = Evidence.CERTAIN if leak[1] == "Direct" else Evidence.INDIRECT
+        evidence = EvidenceLevel.CERTAIN if leak[1] == "Direct" else EvidenceLevel.INDIRECT
         return Report(FindingKind.LEAK, "", (stack,), Leak(int(leak[2]), int(leak[3])), evidence)
     if error := _ERROR.search(section[0]):
         return _error(error, section, closing["kind"] if closing else "")
@@ -113,7 +113,9 @@ def _report(section: list[str]) -> Report | None:
         return _undefined(undefined, section, closing["kind"] if closing else "")
     if closing and closing["tool"] == "UndefinedBehavior":
         text = "the test hid the rest of this report"
-        return Report(FindingKind(closing["kind"]), text, _reported_at(closing["place"]), evidence=Evidence.SUMMARY)
+        return Report(
+            FindingKind(closing["kind"]), text, _reported_at(closing["place"]), evidence=EvidenceLevel.SUMMARY
+        )
     return None
 
 

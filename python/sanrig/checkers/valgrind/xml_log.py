@@ -10,7 +10,7 @@ from html import unescape
 
 from sanrig.core.kinds import FindingKind, StackKind
 from sanrig.core.model import Frame, Leak, Stack
-from sanrig.findings.reports import Evidence, Report, distance_in
+from sanrig.findings.reports import EvidenceLevel, Report, distance_in
 
 # By Valgrind's kind and words, the name that ASan has for the same bug, so that one baseline serves both.
 _KINDS = (
@@ -57,11 +57,11 @@ def _report(error: str) -> Report:
         leak = Leak(_number(error, "leakedbytes"), _number(error, "leakedblocks"))
         stacks = [Stack.of(StackKind.ALLOCATED, stack.frames) for stack in _stacks(parts)]
         return Report(
-            FindingKind.LEAK, "", tuple(stacks) or (Stack.of(StackKind.ALLOCATED, ()),), leak, Evidence.UNSCREENED
+            FindingKind.LEAK, "", tuple(stacks) or (Stack.of(StackKind.ALLOCATED, ()),), leak, EvidenceLevel.UNSCREENED
         )
     kind = _kind(name, sentences)
     # A block that the project has freed too early may be touched by others alone, so a bad access counts anywhere.
-    evidence = Evidence.UNSCREENED if kind is FindingKind.UNINITIALIZED else Evidence.CERTAIN
+    evidence = EvidenceLevel.UNSCREENED if kind is FindingKind.UNINITIALIZED else EvidenceLevel.CERTAIN
     summary = _summary(sentences, with_address=kind is not FindingKind.UNINITIALIZED)
     return Report(kind, summary, _origin_second(list(_stacks(parts))), evidence=evidence, distance=distance_in(summary))
 

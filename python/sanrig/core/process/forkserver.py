@@ -33,7 +33,7 @@ def is_supported() -> bool:
     return True
 
 
-class ForkServer:
+class ForkServerClient:
     def __init__(self, command: Command) -> None:
         self._socket, theirs = socket.socketpair()
         self._lock = threading.Lock()

@@ -22,7 +22,7 @@ class _Symbol(ctypes.Structure):
     _fields_ = (("size", c_uint32), ("unused", c_uint32 * 19), ("limit", c_uint32), ("name", c_wchar * _NAME_LIMIT))
 
 
-class _Line(ctypes.Structure):
+class _ImagehlpLine(ctypes.Structure):
     _fields_ = (("size", c_uint32), ("key", c_void_p), ("line", c_uint32), ("file", c_wchar_p), ("address", c_uint64))
 
 
@@ -41,7 +41,7 @@ def look_up(module: str, offsets: list[int]) -> dict[int, list[tuple[str, str, i
 
 
 def _at(address: c_uint64) -> tuple[str, str, int]:
-    symbol, line = _Symbol(size=_SYMBOL_SIZE, limit=_NAME_LIMIT - 1), _Line(size=ctypes.sizeof(_Line))
+    symbol, line = _Symbol(size=_SYMBOL_SIZE, limit=_NAME_LIMIT - 1), _ImagehlpLine(size=ctypes.sizeof(_ImagehlpLine))
     # Without a line there is no PDB, and the name would only be that of the nearest export.
     if not _library.SymGetLineFromAddrW64(_SESSION, address, byref(c_uint32()), byref(line)):
         return "", "", 0

@@ -24,7 +24,7 @@ class Change:
 
 
 @dataclass
-class Call:
+class ExtensionCall:
     function: Native | None = None  # its entry; None where calls could not be followed
     python: tuple[Python, ...] = ()
     changes: list[Change] = field(default_factory=list)  # empty without watchpoints
@@ -45,7 +45,7 @@ class Culprit:
     amount: int
 
 
-def culprits(calls: Sequence[Call], drift: int, must_match: bool = False) -> list[Culprit]:
+def culprits(calls: Sequence[ExtensionCall], drift: int, must_match: bool = False) -> list[Culprit]:
     """The functions whose calls account for the drift. With `must_match`, only if they account for exactly that."""
     found = [_culprit(group, calls) for group in _by_function(calls) if _surplus(group) * drift > 0]
     if sum(each.amount for each in found) == drift:
@@ -58,28 +58,28 @@ def culprits(calls: Sequence[Call], drift: int, must_match: bool = False) -> lis
     return ranked[-1:]
 
 
-def doubt(calls: Sequence[Call], drift: int) -> str:
+def doubt(calls: Sequence[ExtensionCall], drift: int) -> str:
     """A note for the reader. Stores into static variables are not seen, so an innocent function can look the same."""
     equals = sum(_surplus(group) == drift for group in _by_function(calls))
     return "Another function in the history changed the count alike, and may be the one at fault." if equals > 1 else ""
 
 
-def _by_function(calls: Sequence[Call]) -> list[list[Call]]:
-    groups: dict[object, list[Call]] = defaultdict(list)
+def _by_function(calls: Sequence[ExtensionCall]) -> list[list[ExtensionCall]]:
+    groups: dict[object, list[ExtensionCall]] = defaultdict(list)
     for call in calls:
         groups[call.function or call.python[:1]].append(call)
     return list(groups.values())
 
 
-def _surplus(calls: Sequence[Call]) -> int:
+def _surplus(calls: Sequence[ExtensionCall]) -> int:
     return sum(call.surplus for call in calls)
 
 
-def _is_followed(culprit: Culprit, calls: Sequence[Call]) -> bool:
+def _is_followed(culprit: Culprit, calls: Sequence[ExtensionCall]) -> bool:
     return any(call.function and call.python == culprit.python for call in calls)
 
 
-def _culprit(group: list[Call], calls: Sequence[Call]) -> Culprit:
+def _culprit(group: list[ExtensionCall], calls: Sequence[ExtensionCall]) -> Culprit:
     amount = _surplus(group)
     call = next(call for call in group if call.surplus * amount > 0)
     entry = (call.function,) if call.function else ()
@@ -97,7 +97,7 @@ def _culprit(group: list[Call], calls: Sequence[Call]) -> Culprit:
     return Culprit("TAKEN_BY" if call.net > 0 else "DEALLOCATOR", entry, call.python, amount)
 
 
-def _unpaired(call: Call) -> tuple[list[Change], list[Change]]:
+def _unpaired(call: ExtensionCall) -> tuple[list[Change], list[Change]]:
     """The lines that took references which the call did not release, and those that released what it did not take."""
     taken: list[Change] = []
     released: list[Change] = []
@@ -118,7 +118,7 @@ def _partner(taken: list[Change], release: Change) -> int:
     return next((index for index in recent if taken[index].line == release.line), -1)
 
 
-def story(calls: Sequence[Call]) -> tuple[LoggedStack, ...]:
+def story(calls: Sequence[ExtensionCall]) -> tuple[LoggedStack, ...]:
     """Who took, released, returned and dropped references, in the order in which each first did."""
     totals: dict[tuple[str, Native], int] = defaultdict(int)
     for call in calls:

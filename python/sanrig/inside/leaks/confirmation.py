@@ -15,13 +15,13 @@ from os.path import basename
 from .blame import culprits, doubt, story
 from .counts import Counts, every_object
 from .growth import GROWTH_RUNS, find_growth
-from .heap import Block, Site, report_blocks
-from .history import Target, record
+from .heap import Block, BlockOrigin, report_blocks
+from .history import WatchedObject, record
 from .leak_check import ActiveLeakCheck
 from .loading import IS_FREE_THREADED
 from .ownership import Native, own_frames, tests_installed_packages
 from .references import OBJECT_LIMIT, References, Run
-from .sightings import Sighting, origin, sightings
+from .sightings import BlockGroup, origin, sightings
 
 MANY_SUSPECTS = 10
 ALWAYS_REPEATED = 2
@@ -54,7 +54,7 @@ class Confirmation:
         if leaked is not None:
             self.report(leaked, with_histories=True)
 
-    def _settle_doubts(self, lost: list[Sighting], hurried: set[str]) -> bool:
+    def _settle_doubts(self, lost: list[BlockGroup], hurried: set[str]) -> bool:
         """Returns whether any test ran."""
         doubtful = [each for each in lost if not (each.is_repeated and each.has_stack)]
         tests = (hurried - {each.test for each in lost}) | {each.test for each in doubtful}
@@ -105,13 +105,13 @@ class Confirmation:
         self._references.examine_freed(test, disturbed, run)
         return True
 
-    def _want_stacks(self, seen: list[Sighting]) -> None:
+    def _want_stacks(self, seen: list[BlockGroup]) -> None:
         self._helper.want_none()
         for sighting in seen:
             for block in sighting.latest[:64]:
                 self._helper.want_stack(*block.birth)
 
-    def _lost(self, leaked: list[Block]) -> list[Sighting]:
+    def _lost(self, leaked: list[Block]) -> list[BlockGroup]:
         for block in leaked:
             block.held = []
         lost = sightings(self._check, [block for block in self._heap.roots(leaked) if block.tag in self._check.traced])
@@ -143,7 +143,7 @@ class Confirmation:
         for test in held - {each.test for each in lost}:
             say("library-allocation", test, "A block was lost only with another test's block that holds it.")
 
-    def _add_histories(self, objects: list[Sighting]) -> None:
+    def _add_histories(self, objects: list[BlockGroup]) -> None:
         """The line that made an object may be innocent, and another have taken the reference that was lost."""
         by_test = defaultdict(list)
         for each in objects:
@@ -155,9 +155,9 @@ class Confirmation:
                 with self._visit(test, None) as run:
                     self._add_history(unknown, run)
 
-    def _add_history(self, seen: list[Sighting], run: Run) -> None:
+    def _add_history(self, seen: list[BlockGroup], run: Run) -> None:
         blocks = [min(each.latest, key=lambda block: block.serial) for each in seen]
-        targets = [Target(0, block.birth, self._heap.offset_of_object(block)) for block in blocks]
+        targets = [WatchedObject(0, block.birth, self._heap.offset_of_object(block)) for block in blocks]
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for each, history in zip(seen, histories):  # noqa: B905
             made_by = own_frames(each.site.native)
@@ -174,7 +174,7 @@ class Confirmation:
             each.site = site
 
 
-def _library(site: Site) -> str:
+def _library(site: BlockOrigin) -> str:
     names = (basename(module) for module, _ in site.native)
     plumbing = ("_sanrig", "libasan", "liblsan", "libclang_rt", "libc.", "libstdc++")
     return next((name for name in names if not name.startswith(plumbing)), "the C library")

@@ -11,9 +11,9 @@ from typing import Literal, NamedTuple, TypedDict
 from .. import config
 from .ownership import Native, Python, own_frames, tests_installed_packages
 
-# This package cannot import sanrig's enums. These mirror `FindingKind`, `Certainty` and `StackKind`.
+# This package cannot import sanrig's enums. These mirror `FindingKind`, `EvidenceLevel` and `StackKind`.
 LeakKind = Literal["leak", "growth", "reference-leak", "reference-over-release"]
-Certainty = Literal["certain", "seen once", "suspect"]
+EvidenceName = Literal["certain", "seen once", "suspect"]
 StackName = Literal[
     "ALLOCATED", "TAKEN_AT", "RELEASED_AT", "RETURNED_BY", "TAKEN_BY", "RELEASED_BY", "DEALLOCATOR", "HISTORY"
 ]
@@ -36,7 +36,7 @@ class LoggedLeak(NamedTuple):
 
     kind: LeakKind
     test: str | None
-    evidence: Certainty
+    evidence: EvidenceName
     stacks: Sequence[LoggedStack]
     python: Sequence[Python]
     note: str

@@ -9,7 +9,7 @@ from dataclasses import replace
 from types import FrameType, ModuleType
 from typing import Any
 
-from .heap import Block, Site, name_of, report_blocks
+from .heap import Block, BlockOrigin, name_of, report_blocks
 from .leak_check import ActiveLeakCheck
 from .ownership import is_own_line, own_frames
 from .sightings import group, sightings
@@ -38,7 +38,7 @@ def find_growth(check: ActiveLeakCheck, middle_runs: set[int], leaked: set[int])
             report_blocks("growth", each.test, replace(each.site, note=note), each.latest)
 
 
-def _holder_of(check: ActiveLeakCheck, block: Block, site: Site) -> str:
+def _holder_of(check: ActiveLeakCheck, block: Block, site: BlockOrigin) -> str:
     helper = check.heap.helper
     if not site.type or helper.entry(block.address)[3] != block.serial:
         return "It is still held, by native code."

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import config
-from .evidence import Certainty, LeakKind, LoggedAmount, LoggedLeak, LoggedStack, log_leak, report_unchecked
+from .evidence import EvidenceName, LeakKind, LoggedAmount, LoggedLeak, LoggedStack, log_leak, report_unchecked
 from .loading import IS_FREE_THREADED, LABEL, CheckFailed, load_helper
 from .ownership import Native, Python, mappings, own_frames
 
@@ -50,7 +50,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Site:
+class BlockOrigin:
     """What a block is, and where it was allocated."""
 
     type: str  # empty if it is no Python object
@@ -172,13 +172,13 @@ class Heap:
     def _seniority(self, block: Block) -> tuple[bool, bool, int]:
         return not block.is_direct, not block.tag, block.serial
 
-    def site(self, block: Block) -> Site:
+    def site(self, block: Block) -> BlockOrigin:
         addresses, python = self.helper.trace(block.address)
-        return Site(self._type_of(block), self.stack(addresses) or block.quick_stack, tuple(python))
+        return BlockOrigin(self._type_of(block), self.stack(addresses) or block.quick_stack, tuple(python))
 
-    def sites(self, blocks: Iterable[Block]) -> Iterator[tuple[Site, Block]]:
+    def sites(self, blocks: Iterable[Block]) -> Iterator[tuple[BlockOrigin, Block]]:
         """Most blocks have no stack. They borrow that of one like them: of their type, line and if possible size."""
-        known: dict[object, Site] = {}
+        known: dict[object, BlockOrigin] = {}
         for block in sorted(blocks, key=lambda block: not block.has_trace):
             family = self._type_of(block), block.quick_stack[:2], block.birth[0]
             kind = family, block.birth[1]
@@ -268,7 +268,7 @@ def _take(path: str) -> str:
 
 
 def report_blocks(
-    kind: LeakKind, test: str | None, site: Site, blocks: list[Block], evidence: Certainty = "certain"
+    kind: LeakKind, test: str | None, site: BlockOrigin, blocks: list[Block], evidence: EvidenceName = "certain"
 ) -> None:
     everything = [*blocks, *(held for block in blocks for held in block.held)]
     stacks = [LoggedStack("ALLOCATED", site.native), *site.history]

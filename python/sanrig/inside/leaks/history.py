@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .blame import Call, Change
+from .blame import Change, ExtensionCall
 from .heap import Birth, Heap
 from .ownership import mappings, own_frames
 
@@ -21,7 +21,7 @@ _NO_WATCHPOINTS = (
 )
 
 
-class Target(NamedTuple):
+class WatchedObject(NamedTuple):
     """An object by its address, or one that the test will make, by its birth."""
 
     address: int = 0
@@ -31,14 +31,16 @@ class Target(NamedTuple):
 
 
 @dataclass(frozen=True)
-class History:
-    calls: list[Call]
+class CountHistory:
+    calls: list[ExtensionCall]
     is_whole: bool  # every call was followed
     note: str
 
 
-def record(heap: Heap, extensions: Iterable[str], targets: Sequence[Target], run: Callable[[], None]) -> list[History]:
-    histories: list[History] = []
+def record(
+    heap: Heap, extensions: Iterable[str], targets: Sequence[WatchedObject], run: Callable[[], None]
+) -> list[CountHistory]:
+    histories: list[CountHistory] = []
     for first in range(0, len(targets), TARGET_LIMIT):
         batch = list(targets[first : first + TARGET_LIMIT])
         heap.helper.start_history(batch, *_code_ranges(heap, set(extensions)))
@@ -49,7 +51,7 @@ def record(heap: Heap, extensions: Iterable[str], targets: Sequence[Target], run
         note = "" if has_watchpoints else _NO_WATCHPOINTS
         for number in range(len(batch)):
             calls = _calls(heap, [event for event in events if event[1] == number])
-            histories.append(History(calls, is_whole, note))
+            histories.append(CountHistory(calls, is_whole, note))
     return histories
 
 
@@ -71,17 +73,17 @@ def _blocks_faults() -> bool:
     return False
 
 
-def _calls(heap: Heap, events: list[Any]) -> list[Call]:
-    calls: list[Call] = []
+def _calls(heap: Heap, events: list[Any]) -> list[ExtensionCall]:
+    calls: list[ExtensionCall] = []
     is_inside = False
     for kind, _, amount, returned, stored, function, (addresses, python) in events:
         if kind == _BORN:
             calls, is_inside = [], False
         elif kind == _ENTER:
-            calls.append(Call())
+            calls.append(ExtensionCall())
             is_inside = True
         elif kind == _RETURN and is_inside:
-            calls[-1] = Call(heap.locate(function), tuple(python), calls[-1].changes, amount, returned, stored)
+            calls[-1] = ExtensionCall(heap.locate(function), tuple(python), calls[-1].changes, amount, returned, stored)
             is_inside = False
         elif kind == _CHANGE:
             stack = tuple(frame for frame in heap.stack(addresses) if "/_sanrig_leaks-" not in frame[0])
@@ -89,7 +91,7 @@ def _calls(heap: Heap, events: list[Any]) -> list[Call]:
             if not own:
                 continue
             if not is_inside and (not calls or calls[-1].function or calls[-1].python != tuple(python)):
-                calls.append(Call(python=tuple(python)))
+                calls.append(ExtensionCall(python=tuple(python)))
             calls[-1].changes.append(Change(amount, own[0], stack))
             calls[-1].net += amount
     return calls

@@ -12,7 +12,7 @@ from .blame import Culprit, culprits, doubt, story
 from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
 from .evidence import LeakKind, LoggedStack, report_references
 from .heap import Birth, name_of
-from .history import History, Target, record
+from .history import CountHistory, WatchedObject, record
 from .ownership import Native, is_own_binary, mappings
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class References:
         return next((frame for frame in frames if is_own_binary(frame[0])), None)
 
     def _trace(self, test: str, drifting: Sequence[tuple[Any, int, int]], counts: Counts, run: Run) -> None:
-        targets = [Target(id(thing)) for thing, _, _ in drifting]
+        targets = [WatchedObject(id(thing)) for thing, _, _ in drifting]
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for (thing, _, surplus), history in zip(drifting, histories):  # noqa: B905
             is_busy = any(thing is singleton for singleton in SINGLETONS)
@@ -96,7 +96,7 @@ class References:
             for culprit in self._forgetful_deallocator(thing, history, surplus) or found:
                 self._report(test, thing, culprit, story(history.calls), note)
 
-    def _forgetful_deallocator(self, thing: Any, history: History, surplus: int) -> list[Culprit]:
+    def _forgetful_deallocator(self, thing: Any, history: CountHistory, surplus: int) -> list[Culprit]:
         """If freed instances kept their type's reference, the lines that made them are innocent."""
         deallocator = self._deallocator(thing)
         has_dropped = any(call.stored < 0 < call.surplus for call in history.calls)
@@ -134,7 +134,7 @@ class References:
 
     def examine_freed(self, test: str, disturbed: Sequence[tuple[Birth, int, bytes]], run: Run) -> None:
         """These objects were freed while something still held them."""
-        targets = [Target(0, birth, offset, is_doomed=True) for birth, offset, _ in disturbed[:4]]
+        targets = [WatchedObject(0, birth, offset, is_doomed=True) for birth, offset, _ in disturbed[:4]]
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for (_, _, name), history in zip(disturbed, histories):  # noqa: B905
             what = f"{_an(name.decode(errors='replace'))} was freed while it was still held"
@@ -145,7 +145,7 @@ class References:
                 stacks = [LoggedStack(culprit.kind, culprit.stack), *story(history.calls)]
                 report_references("reference-over-release", test, what, stacks, culprit.python, history.note)
 
-    def _set_aside(self, test: str, what: str, history: History) -> None:
+    def _set_aside(self, test: str, what: str, history: CountHistory) -> None:
         if not history.is_whole:
             self._check.say("unchecked", "", f"{what} in {test}, and could not be traced. {history.note}".strip())
         self._check.say("library-allocation", test, f"{what}, but not through the project's code.")

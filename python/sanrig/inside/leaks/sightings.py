@@ -6,17 +6,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from .heap import Block, Site
+from .heap import Block, BlockOrigin
 from .leak_check import ActiveLeakCheck
 from .ownership import Native, own_frames
 
 
 @dataclass
-class Sighting:
+class BlockGroup:
     """The blocks that one test made at one site."""
 
     test: str
-    site: Site
+    site: BlockOrigin
     runs: dict[int, list[Block]] = field(default_factory=lambda: defaultdict(list))  # by tag
     is_repeated: bool = False  # in this test, or at the same place in the project's code in another
 
@@ -33,24 +33,24 @@ class Sighting:
         return self.is_repeated and bool(self.site.type or own_frames(self.site.native))
 
 
-def origin(site: Site) -> tuple[str, tuple[Native, ...]]:
+def origin(site: BlockOrigin) -> tuple[str, tuple[Native, ...]]:
     """The interpreter's own frames vary as it specializes, so they do not count."""
     return site.type, own_frames(site.native)
 
 
-def sightings(check: ActiveLeakCheck, blocks: Iterable[Block]) -> list[Sighting]:
+def sightings(check: ActiveLeakCheck, blocks: Iterable[Block]) -> list[BlockGroup]:
     by_test = defaultdict(list)
     for block in blocks:
         by_test[check.tests[block.tag]].append(block)
     return [each for own in by_test.values() for each in group(check, check.heap.sites(own))]
 
 
-def group(check: ActiveLeakCheck, blocks: Iterable[tuple[Site, Block]]) -> list[Sighting]:
-    seen: dict[Hashable, Sighting] = {}
+def group(check: ActiveLeakCheck, blocks: Iterable[tuple[BlockOrigin, Block]]) -> list[BlockGroup]:
+    seen: dict[Hashable, BlockGroup] = {}
     for site, block in blocks:
         test = check.tests[block.tag]
         key = test, origin(site), block.birth[0]
         if key not in seen:
-            seen[key] = Sighting(test, site)
+            seen[key] = BlockGroup(test, site)
         seen[key].runs[block.tag].append(block)
     return list(seen.values())

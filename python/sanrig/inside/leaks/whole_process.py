@@ -12,8 +12,8 @@ import threading
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from .evidence import Certainty, owe_check, report_unchecked
-from .heap import Block, Heap, Site, report_blocks
+from .evidence import EvidenceName, owe_check, report_unchecked
+from .heap import Block, BlockOrigin, Heap, report_blocks
 from .loading import CheckFailed
 from .ownership import has_loaded_own_code, is_own_line, own_frames, tests_installed_packages
 
@@ -135,7 +135,7 @@ class ProcessCheck:
                 report_blocks("leak", self._test, site, blocks, evidence)
 
 
-def _evidence(site: Site, count: int) -> Certainty | None:
+def _evidence(site: BlockOrigin, count: int) -> EvidenceName | None:
     """Rate a leak that was seen in one run. A single block from another library counts as one-time set-up."""
     is_own = bool(own_frames(site.native))
     if tests_installed_packages():

@@ -20,7 +20,7 @@ def read_job(path: str) -> WorkerJob:
     return WorkerJob(**config.read_json(path))
 
 
-class Runner(ABC):
+class BaseWorker(ABC):
     def __init__(self) -> None:
         self.settings = config.worker_settings()
         self._channel = os.dup(1)  # pytest is about to capture descriptor 1

@@ -86,7 +86,7 @@ def _load(module: ModuleType, test_files: list[str]) -> unittest.TestSuite:
     """Calls the module's `load_tests`. If that looks for more modules, it gets none that pytest collects."""
     import unittest
 
-    class Loader(unittest.TestLoader):
+    class ModuleLoader(unittest.TestLoader):
         def loadTestsFromModule(self, module: ModuleType, *_: Any, pattern: str | None = None) -> unittest.TestSuite:
             name = os.path.basename(module.__file__ or "")
             has_own_loader = name == "__init__.py" and hasattr(module, "load_tests")
@@ -94,7 +94,7 @@ def _load(module: ModuleType, test_files: list[str]) -> unittest.TestSuite:
                 return unittest.TestSuite()
             return super().loadTestsFromModule(module, pattern=pattern)
 
-    return unittest.TestLoader.loadTestsFromModule(Loader(), module, pattern="test*.py")
+    return unittest.TestLoader.loadTestsFromModule(ModuleLoader(), module, pattern="test*.py")
 
 
 def _cases_in(test: Any) -> Iterator[unittest.TestCase]:

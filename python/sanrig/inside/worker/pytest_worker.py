@@ -23,13 +23,13 @@ from ..leaks.ownership import tests_installed_packages
 from ..protocol import ModeName, RunResult, StatusName
 from . import naming, pytest_compat, python_stack
 from .collecting import ProjectFiles, UnittestTests
-from .jobs import TEXT_LIMIT, Runner, read_job
+from .jobs import TEXT_LIMIT, BaseWorker, read_job
 
 NOT_COLLECTED = "pytest listed it, but did not collect it in the process that was to run it"
 NOT_STARTED = "pytest collected it, and its session ran no test"
 
 
-class Worker(Runner):
+class Worker(BaseWorker):
     def __init__(self, job_file: str | None) -> None:
         super().__init__()
         self.job = read_job(job_file) if job_file else None

@@ -13,10 +13,10 @@ from typing import Any
 from .. import config
 from ..leaks.counts import NEARBY_LIMIT, SINGLETONS, constants_of
 from ..protocol import ModeName, RunResult
-from .jobs import TEXT_LIMIT, Runner, read_job
+from .jobs import TEXT_LIMIT, BaseWorker, read_job
 
 
-class ScriptWorker(Runner):
+class ScriptWorker(BaseWorker):
     def __init__(self) -> None:
         super().__init__()
         self._words = list(config.host().script or ())

@@ -10,17 +10,17 @@ from sanrig.core.binary import Image, read_images
 from sanrig.core.binary.containers import files_in, is_wheel, may_be_linked, open_wheel, unpack
 from sanrig.core.errors import UsageError
 from sanrig.release.symbols.frames import RawFrame
-from sanrig.release.symbols.store import Entry, Store
+from sanrig.release.symbols.store import DebugFile, Store
 
 
 class Builds:
     def __init__(self, store: Store, shipped: Sequence[Path], may_assume: bool) -> None:
         self._store, self._may_assume = store, may_assume
         self._shipped = _build_ids(shipped)
-        self._chosen: dict[tuple[str, str, str], Entry | None] = {}
+        self._chosen: dict[tuple[str, str, str], DebugFile | None] = {}
         self.notes: list[str] = []
 
-    def of(self, frame: RawFrame) -> Entry | None:
+    def of(self, frame: RawFrame) -> DebugFile | None:
         key = (PureWindowsPath(frame.module).name, frame.build_id, frame.architecture)
         if key not in self._chosen:
             self._chosen[key] = self._choose(*key)
@@ -29,7 +29,7 @@ class Builds:
     def _shipped_ids(self, module: str) -> set[str]:
         return {build_id for name in _files_for(module, self._shipped) for build_id in self._shipped[name]}
 
-    def _choose(self, name: str, build_id: str, architecture: str) -> Entry | None:
+    def _choose(self, name: str, build_id: str, architecture: str) -> DebugFile | None:
         known = {build_id} if build_id else self._shipped_ids(name)
         if known:
             found = list(filter(None, map(self._store.by_build_id, sorted(known))))

@@ -13,7 +13,7 @@ from sanrig.core.model import Frame
 from sanrig.findings.symbols.symbolizer import Symbolizer, find_symbolizer
 from sanrig.release.symbols.builds import Builds
 from sanrig.release.symbols.frames import RawFrame, parse_frame
-from sanrig.release.symbols.store import Entry, Store
+from sanrig.release.symbols.store import DebugFile, Store
 
 
 @frozen
@@ -43,7 +43,7 @@ def symbolize_log(log: str, store: Store, shipped: Sequence[Path] = (), may_assu
     )
 
 
-def _look_up(entries: Mapping[RawFrame, Entry]) -> dict[RawFrame, tuple[Frame, ...]]:
+def _look_up(entries: Mapping[RawFrame, DebugFile]) -> dict[RawFrame, tuple[Frame, ...]]:
     """The calls at each address that the symbols know, innermost inlined call first."""
     if not find_symbolizer():
         raise CannotVouch("Neither llvm-symbolizer nor addr2line is on PATH.", "Install LLVM or binutils.")
@@ -53,7 +53,7 @@ def _look_up(entries: Mapping[RawFrame, Entry]) -> dict[RawFrame, tuple[Frame, .
     return {raw: answers[asked] for raw, asked in questions.items() if answers[asked] != (asked,)}
 
 
-def _questions(entries: Mapping[RawFrame, Entry], scratch: Path) -> Iterator[tuple[RawFrame, Frame]]:
+def _questions(entries: Mapping[RawFrame, DebugFile], scratch: Path) -> Iterator[tuple[RawFrame, Frame]]:
     files = {entry: str(_for_one_processor(entry, scratch).absolute()) for entry in set(entries.values())}
     address_of = cache(symbol_address)
     for frame, entry in entries.items():
@@ -69,7 +69,7 @@ def _as_the_symbolizer_counts(offset: int, base: int) -> int:
     return relative if "llvm" in Path(find_symbolizer() or "").name else relative + base
 
 
-def _for_one_processor(entry: Entry, scratch: Path) -> Path:
+def _for_one_processor(entry: DebugFile, scratch: Path) -> Path:
     """Given a universal file, a symbolizer would read only the part for its own host."""
     if not entry.architecture:
         return entry.file

@@ -18,7 +18,7 @@ from sanrig.core.errors import CannotVouch
 from sanrig.core.files import replacing
 from sanrig.core.frozen import frozen
 from sanrig.release.symbols import tools
-from sanrig.release.symbols.store import Entry, Store
+from sanrig.release.symbols.store import DebugFile, Store
 from sanrig.release.symbols.strip import keep_only_dwarf, strip
 
 _GUID_DIGITS = 32
@@ -93,7 +93,7 @@ def _split_dwarf(source: Path, image: Image, store: Store, destination: Path) ->
         keep_only_dwarf(source, stored)
     else:
         _copy(source, stored)  # whole, so that it can also be debugged with tools that look for no separate file
-    store.add(source.name, Entry(build_id, stored, base=image.base))
+    store.add(source.name, DebugFile(build_id, stored, base=image.base))
     strip(source, [image], destination)
     return SplitResult(str(source), stored)
 
@@ -109,7 +109,7 @@ def _split_pdb(source: Path, image: Image, store: Store, destination: Path, sear
     stored = store.pdb_path(name, build_id)
     _copy(pdb, stored)
     _copy(source, stored.with_name(source.name))  # llvm-symbolizer reaches a PDB only through its binary
-    store.add(source.name, Entry(build_id, stored.with_name(source.name), base=image.base))
+    store.add(source.name, DebugFile(build_id, stored.with_name(source.name), base=image.base))
     if image.has_dwarf:
         strip(source, [image], destination)
     else:
@@ -130,7 +130,7 @@ def _split_macho(
             _copy(file, stored / file.relative_to(complete))
     for dwarf in _dwarf_in(stored, images):
         for image in images:
-            store.add(source.name, Entry(image.binary.build_id, dwarf, image.architecture))
+            store.add(source.name, DebugFile(image.binary.build_id, dwarf, image.architecture))
     strip(source, images, destination)
     return SplitResult(str(source), stored, taken_from=bundle)
 

@@ -20,7 +20,7 @@ SCHEMA = 1
 
 
 @frozen
-class Entry:
+class DebugFile:
     build_id: str
     file: Path  # what a symbolizer is given
     architecture: str = ""  # within a universal Mach-O file
@@ -40,7 +40,7 @@ class Store:
     def dsym_path(self, name: str, build_id: str) -> Path:
         return self.root / "dsym" / build_id / f"{name}.dSYM"
 
-    def add(self, name: str, entry: Entry) -> None:
+    def add(self, name: str, entry: DebugFile) -> None:
         """Called once the debug file is in place, so the index never names a file that is not there."""
         record = {
             "schema": SCHEMA,
@@ -50,30 +50,30 @@ class Store:
         }
         write_text(self._index(name) / f"{entry.build_id.lower()}.json", json.dumps(record) + "\n")
 
-    def by_build_id(self, build_id: str) -> Entry | None:
+    def by_build_id(self, build_id: str) -> DebugFile | None:
         if indexed := self._entries(self.root.glob(f"index/*/{build_id.lower()}.json")):
             return indexed[0]
         path = self.dwarf_path(build_id)  # the store may be someone else's, such as /usr/lib/debug
-        return Entry(build_id, path) if path.is_file() else None
+        return DebugFile(build_id, path) if path.is_file() else None
 
     def names(self) -> list[str]:
         """The file names of the stored binaries, in lower case."""
         return sorted(path.name for path in self.root.glob("index/*"))
 
-    def by_name(self, name: str) -> list[Entry]:
+    def by_name(self, name: str) -> list[DebugFile]:
         return self._entries(self._index(name).glob("*.json"))
 
     def _index(self, name: str) -> Path:
         return self.root / "index" / name.lower()
 
-    def _entries(self, records: Iterable[Path]) -> list[Entry]:
+    def _entries(self, records: Iterable[Path]) -> list[DebugFile]:
         return [entry for entry in map(self._entry, sorted(records)) if entry.file.is_file()]
 
-    def _entry(self, path: Path) -> Entry:
+    def _entry(self, path: Path) -> DebugFile:
         try:
             record = json.loads(path.read_bytes())
             if record["schema"] != SCHEMA:
                 raise CannotVouch(f"{path} has schema {record['schema']}, not {SCHEMA}.", "Upgrade sanrig.")
-            return Entry(path.stem, self.root / record["file"], str(record["architecture"]), int(record["base"]))
+            return DebugFile(path.stem, self.root / record["file"], str(record["architecture"]), int(record["base"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise CannotVouch(f"{path} is damaged.", "Delete it, or split that binary into the store again.") from error

@@ -10,7 +10,7 @@ from sanrig.build.interpreter import Venv
 from sanrig.build.inventory import may_be_linked, take_inventory
 from sanrig.build.project import Project
 from sanrig.build.result import Installed
-from sanrig.build.systems.package.requirements import Needs, needs_of_tests, one_by_one, requirement_files
+from sanrig.build.systems.package.requirements import Requirements, needs_of_tests, one_by_one, requirement_files
 from sanrig.build.tree import StepFailed, Tree
 from sanrig.core import files
 from sanrig.core.events import Remark
@@ -26,7 +26,7 @@ _HINT = "The 'test-requires' setting replaces the list of test dependencies that
 def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str, ...]) -> Installed:
     tree = venv.tree
     contents = files.cached(tree.state("contents"), files.digest(files.signature(wheel)), lambda: _contents(wheel))
-    needs = Needs((), test_requires) if test_requires else _found_needs(project, contents["extras"], tree)
+    needs = Requirements((), test_requires) if test_requires else _found_needs(project, contents["extras"], tree)
     lists = [files.signature(item.partition("=")[2]) for item in needs.requirements if item.startswith("--")]
     needs_key = files.digest(needs, lists, contents["requires"])
 
@@ -40,7 +40,7 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
         try:
             _install_with(needs, wheel, venv)
         except StepFailed:
-            if test_requires or needs == Needs():
+            if test_requires or needs == Requirements():
                 raise
             _install_what_can_be(needs, wheel, venv)
         return True
@@ -61,15 +61,15 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
     return Installed(venv.python, venv.site, wheel, _packages(contents["files"]), artifacts)
 
 
-def _found_needs(project: Project, extras: list[str], tree: Tree) -> Needs:
+def _found_needs(project: Project, extras: list[str], tree: Tree) -> Requirements:
     """Remembered, because the libraries that parse requirements are slow to import."""
     places = [*requirement_files(project), files.signature(project.root / "setup.py")]
     key = files.digest(project.pyproject, extras, places)
     found = files.cached(tree.state("needs"), key, lambda: astuple(needs_of_tests(project, extras)))
-    return Needs(*map(tuple, found))
+    return Requirements(*map(tuple, found))
 
 
-def _install_with(needs: Needs, wheel: Path, venv: Venv) -> None:
+def _install_with(needs: Requirements, wheel: Path, venv: Venv) -> None:
     name = wheel.name.partition("-")[0]
     package = f"{name}[{','.join(needs.extras)}] @ {wheel.as_uri()}"
     venv.install(
@@ -77,9 +77,9 @@ def _install_with(needs: Needs, wheel: Path, venv: Venv) -> None:
     )
 
 
-def _install_what_can_be(needs: Needs, wheel: Path, venv: Venv) -> None:
+def _install_what_can_be(needs: Requirements, wheel: Path, venv: Venv) -> None:
     """Such lists also name linters and the like. A test that does need what is left out will say so."""
-    _install_with(Needs(), wheel, venv)
+    _install_with(Requirements(), wheel, venv)
     version = f"{venv.interpreter.major}.{venv.interpreter.minor}"
     for requirement in one_by_one(needs, _contents(wheel)["requires"], version):
         try:

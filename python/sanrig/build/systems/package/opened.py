@@ -16,15 +16,15 @@ _EVENT = struct.Struct("iIII")
 
 
 @dataclass
-class Opened:
+class OpenedFiles:
     paths: set[Path] = field(default_factory=set)
     is_complete: bool = False
 
 
 @contextmanager
-def watch_opens(folders: Iterable[Path]) -> Iterator[Opened]:
+def watch_opens(folders: Iterable[Path]) -> Iterator[OpenedFiles]:
     """The result is filled in as the block ends."""
-    opened = Opened()
+    opened = OpenedFiles()
     watched: dict[int, list[Path]] = defaultdict(list)
     descriptor = _start(folders, watched)
     if descriptor < 0:

@@ -17,27 +17,29 @@ _FILLERS = {"requirements", "requirement", "reqs"}
 
 
 @frozen
-class Needs:
+class Requirements:
     extras: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()  # arguments for `pip install`
 
 
-def needs_of_tests(project: Project, wheel_extras: Sequence[str]) -> Needs:
+def needs_of_tests(project: Project, wheel_extras: Sequence[str]) -> Requirements:
     from packaging.utils import canonicalize_name
 
     wheels = project.pyproject.get("tool", {}).get("cibuildwheel", {})
 
-    def named(topics: Sequence[str], more_groups: Sequence[str] = (), more_extras: Sequence[str] = ()) -> Needs:
+    def named(topics: Sequence[str], more_groups: Sequence[str] = (), more_extras: Sequence[str] = ()) -> Requirements:
         wanted = {canonicalize_name(name) for name in (*topics, *more_extras)}
         groups = (item for name in (*topics, *more_groups) for item in _group(project, name))
         lists = (f"--requirements={path}" for path, words in requirement_files(project).items() if words <= {*topics})
-        return Needs(tuple(extra for extra in wheel_extras if canonicalize_name(extra) in wanted), (*groups, *lists))
+        return Requirements(
+            tuple(extra for extra in wheel_extras if canonicalize_name(extra) in wanted), (*groups, *lists)
+        )
 
     stated = named(_TEST_NAMES, _words(wheels, "test-groups"), _words(wheels, "test-extras"))
-    needs = Needs(
+    needs = Requirements(
         stated.extras, (*stated.requirements, *_cibuildwheel_requirements(wheels, project), *_tests_require(project))
     )
-    return needs if needs != Needs() else named(["dev"])
+    return needs if needs != Requirements() else named(["dev"])
 
 
 def requirement_files(project: Project) -> dict[Path, frozenset[str]]:
@@ -51,7 +53,7 @@ def requirement_files(project: Project) -> dict[Path, frozenset[str]]:
     return found
 
 
-def one_by_one(needs: Needs, wheel_requires: Sequence[str], python_version: str) -> Iterator[str]:
+def one_by_one(needs: Requirements, wheel_requires: Sequence[str], python_version: str) -> Iterator[str]:
     """Each requirement apart, with those of the extras and of the files spelled out."""
     from packaging.requirements import Requirement
 

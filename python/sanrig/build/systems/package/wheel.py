@@ -14,7 +14,7 @@ from sanrig.build.steps import Steps, failed_parts, take_journal
 from sanrig.build.systems.cmake import driver
 from sanrig.build.systems.package import rust, wheel_trace
 from sanrig.build.systems.package.backend import Backend, build_system, builds_out_of_source
-from sanrig.build.systems.package.opened import Opened, watch_opens
+from sanrig.build.systems.package.opened import OpenedFiles, watch_opens
 from sanrig.build.systems.package.wheel_inputs import (
     INPUTS_VERSION,
     SYSTEM_PATHS,
@@ -162,7 +162,7 @@ class WheelBuilder:
         store.mkdir(exist_ok=True)
         return store
 
-    def _users_files(self, read: set[str], opened: Opened) -> set[str]:
+    def _users_files(self, read: set[str], opened: OpenedFiles) -> set[str]:
         """Of all that the build read, what sanrig did not put there, and by the user's names for it."""
         paths = read | set(map(str, opened.paths))
         if self._copy:
