@@ -146,8 +146,9 @@ class Tally:
 
     def counts(self) -> str:
         counted = Counter(self.outcomes.values())
+        handled, found = counted[TrialOutcome.HANDLED], counted[TrialOutcome.FINDING]
         aside = sum(counted[outcome] for outcome in _REASONS)
-        return f"{counted[TrialOutcome.FINDING]:,} led to bugs, {aside:,} set aside, {counted[TrialOutcome.HANDLED]:,} harmless"
+        return f"{found:,} led to bugs, {aside:,} set aside, {handled:,} harmless"
 
 
 def _frames_in(tried: Tried) -> list[Frame]:
