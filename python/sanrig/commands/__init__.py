@@ -38,6 +38,7 @@ SECTIONS = {
         "doctor": "Try each compiler and sanitizer on deliberate bugs.",
         "flags": "Print a profile's compiler flags, each with its reason.",
         "env": "Print the tests' environment, each variable with its reason.",
+        "schema": "Print the JSON schema of the settings, for an editor.",
     },
     "Release": {
         "audit": "Check that binaries are fit for release.",
