@@ -46,6 +46,7 @@ def test_a_script_names_the_package_the_function_the_line_and_the_type(user):
     assert run.blamed == {("leak", "keep_made_here", test), ("reference-leak", "careless_dealloc", test)}
     assert all(words in run.output for words in ("package wheel", "repro.py:2", "bytearray", "wheel/counts.so"))
     assert "Memory errors" in run.unchecked
+    assert "sanrig_inside" not in run.output + str(run.report)
     assert sorted(user.path.glob("env/**/*")) == before
     assert user.shell(run.findings[0]["reproduce"]) == 3
 

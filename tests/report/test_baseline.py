@@ -27,6 +27,7 @@ def recorded(built_ring):
 def test_known_findings_pass_and_say_what_they_hide(ring, recorded):
     run = ring.write({FILE: recorded}).test("--fail-fast").expect(0)
     assert [finding["known"] for finding in run.findings] == [True] * 3
+    assert "FOUND" not in run.output
     assert "The rest of script" in run.unchecked
     assert "<failure" not in (ring.path / ".sanrig/report/junit.xml").read_text()
     assert ring.shell(run.findings[0]["reproduce"]) == 3
@@ -48,6 +49,7 @@ def test_moved_lines_a_fix_and_a_new_bug_in_another_checkout(project, recorded):
 
     run = project.write({"ring.c": text.replace(" + 1) % ring->size", " + 1)")}).test().expect(3)
     assert [f["location"]["function"] for f in run.findings if not f["known"]] == ["ring_push"]
+    assert ["in ring_push" in line for line in run.output.splitlines() if "FOUND" in line] == [True]
 
 
 @pytest.mark.parametrize("options", [["-k", "wraps"], ["--leaks", "off"], ["--partition", "1/3"]], ids=" ".join)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from sanrig.build.progress import Steps
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Progress, Remark, StageStarted
@@ -86,11 +87,13 @@ class Tree:
         log = self.path / "logs" / (re.sub(r"\W+", "-", what.lower().removeprefix("the ")) + ".log")
         log.parent.mkdir(exist_ok=True)
         command = Command(tuple(map(str, argv)), cwd or self.path, env)
+        steps = Steps()
         with log.open("wb") as file:
 
             def record(chunk: bytes) -> None:
                 file.write(chunk)
-                self.emit(Progress(chunk.rstrip().rpartition(b"\n")[2][:200].decode(errors="replace")))
+                if step := steps.latest(chunk):
+                    self.emit(Progress(step))
 
             file.write(f"$ {command}\n".encode(errors="replace"))
             outcome = supervise(spawn(command), record, lambda: None)

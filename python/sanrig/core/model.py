@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 
+WORKER_ARGUMENTS = ("-m", "sanrig_inside")  # start the Python process that runs the tests
+
 
 class Status(StrEnum):
     PASSED = "passed"

@@ -11,7 +11,7 @@ from sanrig.checkers.log_folder import Logs, read_logs
 from sanrig.checkers.logs.processes import PROCESS_LOG, LeakCheckStatus, Process
 from sanrig.checkers.logs.runtime_errors import RuntimeFault, problems
 from sanrig.core.kinds import SetAsideKind
-from sanrig.core.model import Finding, Invocation, Problem, SetAside
+from sanrig.core.model import WORKER_ARGUMENTS, Finding, Invocation, Problem, SetAside
 from sanrig.engine.attempt import Evidence
 from sanrig.execute.context import RunContext
 from sanrig.execute.sweep import Receipt, Successor, Trail
@@ -44,7 +44,7 @@ def evidence_in(context: RunContext, logs: Logs, invocation: Invocation | None =
     analyses = _analyze_each_log(builder, logs.reports)
     _leave_receipts(context.trail, logs, analyses)
     analysis = _joined(list(analyses.values()))
-    findings = [replace(finding, invocation=finding.invocation or invocation) for finding in analysis.findings]
+    findings = [_started_by(finding, finding.invocation or invocation) for finding in analysis.findings]
     unplaced = tuple(finding for finding in findings if not finding.tests)
     return Evidence(
         findings=unplaced,
@@ -152,3 +152,9 @@ def is_in_death_macro(findings: Sequence[Finding], sources: Sources) -> bool:
 
     frames = ([f for stack in finding.stacks[:1] for f in stack.frames if f.in_project] for finding in findings)
     return all(any(is_in_macro(frame.file, frame.line) for frame in own) for own in frames)
+
+
+def _started_by(finding: Finding, invocation: Invocation | None) -> Finding:
+    """The worker is no command of the user's. There, the test's id and the reproduce command say what ran."""
+    is_worker = invocation is not None and invocation.arguments[:2] == WORKER_ARGUMENTS
+    return replace(finding, invocation=None if is_worker else invocation)

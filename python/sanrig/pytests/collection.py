@@ -16,7 +16,7 @@ from sanrig.checkers.log_folder import log_files
 from sanrig.core import owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Remark
-from sanrig.core.model import Problem, Status
+from sanrig.core.model import WORKER_ARGUMENTS, Problem, Status
 from sanrig.core.process import Command
 from sanrig.engine.attempt import Evidence, Outcome
 from sanrig.execute.context import RunContext
@@ -109,7 +109,7 @@ def _collect(
     more_arguments: Sequence[str] = (),
     ignored: Sequence[Path] = (),
 ) -> Collection:
-    argv = (str(installed.python), "-m", "sanrig_inside")
+    argv = (str(installed.python), *WORKER_ARGUMENTS)
     suite = Suite("pytest", (), argv, context.build.project.directory, framework=Pytest(), together=True)
     folder, messages = context.new_log_folder(), list[Message]()
     _write_worker_settings(context, interpreter, more_arguments, ignored, folder / "tests.json")

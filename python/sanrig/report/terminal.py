@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from sanrig.core.errors import ExitCode
 from sanrig.core.events import CaseFinished, Detail, Event, Progress, Remark, StageStarted, TestsPlanned
-from sanrig.core.model import Finding, Problem, Status, TestResult
+from sanrig.core.model import Baseline, Finding, Problem, Status, TestResult
 from sanrig.report import coverage
+from sanrig.report.known import Known
 from sanrig.report.summary import Summary
 from sanrig.report.text import (
     Line,
@@ -35,13 +36,15 @@ INDEX_FROM = 6  # findings
 MOST_INDEXED = 50
 OUTPUT_LINES = 25
 PLAIN_PROGRESS_SECONDS = 15
+PROGRESS_WIDTH = 110
 _NOT_SEEN = "Not seen in this run, with their code unchanged ('sanrig record baseline --prune' removes them):"
 _RUNNER_COMMAND = re.compile(r"(?m)(^[^\S\n]*:(?=:)|#(?=#(?:vso)?\[))")  # as GitHub and Azure read them in a job's log
 
 
 class Terminal:
-    def __init__(self, verbose: bool = False) -> None:
+    def __init__(self, verbose: bool = False, baseline: Baseline | None = None) -> None:
         self._is_verbose = verbose
+        self._known = Known(baseline or Baseline())
         self._live: LiveDisplay | None = None
         self._stage = ""
         self._planned = self._repeats = 0
@@ -73,8 +76,8 @@ class Terminal:
             case Progress() if self._live:
                 self._live.update(printable(event.text))
             case Progress() if event.text and time.monotonic() - self._last_line > PLAIN_PROGRESS_SECONDS:
-                self.show([Line(f"  {event.text}")])
-            case Finding() if event.id not in self._found:
+                self.show([Line(f"  {event.text[:PROGRESS_WIDTH]}")])
+            case Finding() if event.id not in self._found and not self._known.has(event):
                 self._found.add(event.id)
                 test = f", by {event.tests[0]}" if event.tests else ""
                 self.show([Line(f"  FOUND    {headline(event)}{test}", "red")])

@@ -53,7 +53,7 @@ def test(request: Request, *, compile: bool = True) -> Summary:
 def reported(request: Request, plan: Callable[[Emit], Sequence[Run]]) -> Summary:
     """Carry out the planned runs, one for each profile, then print and write the reports."""
     known = _known_findings(request)
-    terminal, collector, cancelled = Terminal(request.verbose), Collector(known), threading.Event()
+    terminal, collector, cancelled = Terminal(request.verbose, known), Collector(known), threading.Event()
     secrets = Secrets.around(request.directory)
     emit, interrupted = secrets.guarding(broadcast([collector, terminal])), False
 
@@ -117,7 +117,8 @@ def build(request: Request, *, compile: bool = True) -> list[Build]:
         raise UsageError("--archive needs exactly one profile, fully built.", "Give -p once, without --configure-only.")
     project = identify(request.directory, request.settings)
     has_baseline = request.has_baseline and request.baseline_file.exists()
-    terminal, collector = Terminal(), Collector(_known_findings(request) if has_baseline else None)
+    known = _known_findings(request) if has_baseline else None
+    terminal, collector = Terminal(baseline=known), Collector(known)
     emit, builds = Secrets.around(request.directory).guarding(broadcast([collector, terminal])), []
     try:
         with session(request, emit):
