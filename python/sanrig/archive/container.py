@@ -12,6 +12,7 @@ from pathlib import Path
 from sanrig.archive.manifest import Manifest, parse_manifest
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.platforms import HOST
 from sanrig.core.records import Malformed
 
 MANIFEST = "sanrig-archive.json"
@@ -104,7 +105,7 @@ def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, folder: Path) ->
 
 def _check_name(name: str) -> str:
     parts = name.removesuffix("/").split("/")
-    is_odd_on_windows = os.name == "nt" and any(re.search(r"[\\:]|[. ]$", part) for part in parts)
+    is_odd_on_windows = HOST.uses_backslashes and any(re.search(r"[\\:]|[. ]$", part) for part in parts)
     if not {"", ".", ".."}.isdisjoint(parts) or is_odd_on_windows:
         raise Malformed(f"{name!r:.80} would lie outside its folder")
     return name

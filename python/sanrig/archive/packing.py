@@ -20,6 +20,7 @@ from sanrig.build.systems.package.wheel_inputs import INPUTS_VERSION, WheelInput
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.masking import is_dotenv
+from sanrig.core.platforms import Platform
 from sanrig.proof.probe_program import build_probe
 from sanrig.settings import Request
 
@@ -60,14 +61,14 @@ def _prepare(build: Build) -> None:
     if build.installed and build.interpreter and build.profile.finds_leaks:
         inside_install.leak_module_obstacle(build.tree, build.toolchain, build.interpreter)
     if (build.profile.checkers and not build.profile.cuda) or build.toolchain.arch:
-        program = probe_in(build.tree.path, build.toolchain.system)
+        program = probe_in(build.tree.path, build.toolchain.platform)
         program.parent.mkdir(exist_ok=True)
         if problem := build_probe(build.profile, build.toolchain, program):
             raise CannotVouch(problem.message, problem.hint)
 
 
-def probe_in(tree: Path, system: str) -> Path:
-    return (tree / PROBE).with_suffix(".exe" if system == "windows" else "")
+def probe_in(tree: Path, platform: Platform) -> Path:
+    return (tree / PROBE).with_suffix(platform.program_suffix)
 
 
 def _own_files(build: Build) -> list[Path]:
@@ -77,7 +78,7 @@ def _own_files(build: Build) -> list[Path]:
         tree.path / "policy.json",
         tree.state("objects"),
         tree.state("uses-make"),
-        probe_in(tree.path, build.toolchain.system),
+        probe_in(tree.path, build.toolchain.platform),
         *states,
     )
     return [path for path in wanted if path.is_file()]

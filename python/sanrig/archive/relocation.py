@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sanrig.core import files
+from sanrig.core.platforms import HOST
 
 TEXT_LIMIT = 64 << 20
 SHORTEST_LINK = 4  # characters of a digest
@@ -56,7 +57,7 @@ def same_length(old: str, new: Path) -> str | None:
 
 
 def _short_link(target: Path, room: int) -> Path | None:
-    if os.name == "nt":
+    if not HOST.has_symlinks:
         return None
     folder = files.link_folder()
     if (length := room - len(str(folder)) - 1) < SHORTEST_LINK:

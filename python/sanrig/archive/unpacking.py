@@ -24,7 +24,6 @@ from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Remark
 from sanrig.core.frozen import frozen
-from sanrig.environment.loaders import loader_of
 from sanrig.settings import Profile, Request
 from sanrig.toolchain import Toolchain
 
@@ -75,7 +74,7 @@ class Unpacker:
     @cached_property
     def env(self) -> dict[str, str]:
         """For ctest, which may start a program to list its cases."""
-        loader = loader_of(self.toolchain)
+        loader = self.toolchain.loader
         search = loader.separator.join(filter(None, [*self.library_folders, os.environ.get(loader.search)]))
         return {**os.environ, **self.toolchain.emulator_env, loader.search: search, "LSAN_OPTIONS": "detect_leaks=0"}
 
@@ -147,8 +146,7 @@ class Unpacker:
     def _fit(self, old: str, new: Path) -> str | None:
         if Path(old) == new:
             return old
-        is_signed = self.toolchain.system == "darwin"
-        return None if is_signed else same_length(old, new)
+        return None if self.toolchain.platform.signs_binaries else same_length(old, new)
 
     @property
     def _stuck(self) -> list[str]:

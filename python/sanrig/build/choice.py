@@ -117,7 +117,7 @@ class Chooser:
             request = replace(request, settings=replace(request.settings, defines=defines))
         workspace = open_workspace(request, way.project, self.profile, self.toolchain, kind.needs_python, self.emit)
         env = {**workspace.env, **build_logs.variables(workspace.tree, self.checks_leaks)}
-        workspace = replace(workspace, env=env if self.toolchain.system == "linux" else workspace.env)
+        workspace = replace(workspace, env=env if self.toolchain.platform.runs_own_code else workspace.env)
         workspace = replace(workspace, is_for_tests=self.is_for_tests)
         return OpenedBuild(workspace, kind.system(workspace))
 

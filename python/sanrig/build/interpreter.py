@@ -13,6 +13,7 @@ from sanrig.build.tree import Tree
 from sanrig.core import files
 from sanrig.core.errors import UsageError
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, capture
 
 _LINK_BYTECODE = Path(__file__).parents[1] / "inside" / "bytecode.py"
@@ -118,11 +119,11 @@ class Venv:
 
     @property
     def python(self) -> Path:
-        return self.path / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        return self.path / HOST.venv_python
 
     @property
     def site(self) -> Path:
-        return next(self.path.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
+        return next(self.path.glob(HOST.venv_site))
 
     def create(self) -> None:
         share_bytecode(self.tree, self.interpreter.executable)

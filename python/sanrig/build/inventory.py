@@ -12,6 +12,7 @@ from sanrig.checkers.options import weakening_in
 from sanrig.core import binary, files
 from sanrig.core.binary import Binary, is_cuda_dll
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 from sanrig.frameworks.native import FRAMEWORKS
 from sanrig.frameworks.reported import MARKED_FORMATS
 
@@ -83,7 +84,7 @@ def _may_hold_outputs(parent: str, name: str) -> bool:
 
 
 def may_be_linked(path: str) -> bool:
-    is_executable = os.name != "nt" and os.access(path, os.X_OK)  # on Windows, every file is
+    is_executable = HOST.has_unix_permissions and os.access(path, os.X_OK)
     return (path.endswith(_LIBRARY_ENDINGS) or ".so." in path or is_executable) and os.path.isfile(path)
 
 

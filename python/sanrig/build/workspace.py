@@ -19,6 +19,7 @@ from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 from sanrig.core.process.resources import usable_cores
 from sanrig.inside.protocol import Host
 from sanrig.settings import Profile, Request
@@ -100,7 +101,7 @@ class Workspace:
         if settings.toolchain or settings.preset:
             message = f"--toolchain and --preset are for CMake, and this project is built with {system}."
             raise UsageError(message, "Name the compilers with CC and CXX.")
-        if os.name == "nt":
+        if not HOST.has_shell_scripts:
             raise CannotVouch(
                 f"On Windows, sanrig cannot add its flags to a build with {system}.", "Use CMake, or WSL."
             )
@@ -123,7 +124,7 @@ class Workspace:
 
     def _is_borrowed(self, path: Path) -> bool:
         """A copy of one of the compiler's DLLs, which Windows programs keep beside them."""
-        if self.toolchain.system != "windows":
+        if not self.toolchain.platform.uses_dlls:
             return False
         return path.name in (*NATIVE_C_LIBRARY, *map(os.path.basename, self.toolchain.libraries.values()))
 
@@ -160,7 +161,7 @@ def open_workspace(
 def host_settings(profile: Profile, toolchain: Toolchain) -> Host:
     """What `inside/bootstrap.py` needs to start a Python that can load this build's code."""
     runtime = toolchain.runtime(profile.sanitizers)
-    if toolchain.system == "windows":  # see `environment.windows_python`
+    if toolchain.platform.uses_dlls:  # see `environment.windows_python`
         return Host(dll_folders=toolchain.dll_folders, has_own_python=bool(runtime))
     runtimes = [runtime] if runtime else []
     undefined = toolchain.libraries.get("undefined") if "undefined" in profile.sanitizers else None

@@ -8,15 +8,14 @@ from sanrig.checkers.sanitizers.memory import MEMORY
 from sanrig.checkers.sanitizers.runtimes import ADDRESS, LEAK, THREAD, UNDEFINED
 from sanrig.checkers.valgrind.memcheck import VALGRIND
 from sanrig.core.model import Problem
+from sanrig.core.platforms import HOST, PLATFORMS
 from sanrig.settings import Profile
 from sanrig.toolchain import FlagSet, Toolchain
 from sanrig.toolchain.flags import select_flags
-from sanrig.toolchain.model import HOST_SYSTEM
 
 CHECKERS = {
     checker.name: checker for checker in (ADDRESS, LEAK, UNDEFINED, THREAD, MEMORY, VALGRIND, COMPUTE_SANITIZER)
 }
-_SYSTEM_NAMES = {"linux": "Linux", "darwin": "macOS", "windows": "Windows"}
 
 
 def checkers_of(profile: Profile) -> tuple[Checker, ...]:
@@ -33,13 +32,13 @@ def lacking_checker(profile: Profile, system: str, family: str) -> Problem | Non
     for checker in checkers_of(profile):
         if not checker.exists_for(system, family):
             who = family if checker.name in profile.sanitizers and system != "darwin" else "sanrig"
-            return Problem(f"{who} has no {checker.title} for {_SYSTEM_NAMES[system]}.", checker.elsewhere)
+            return Problem(f"{who} has no {checker.title} for {PLATFORMS[system].title}.", checker.elsewhere)
     return None
 
 
 def default_compiler(profile: Profile) -> str | None:
     """For a user who has named none: clang, if only that has one of the profile's checkers."""
-    if not lacking_checker(profile, HOST_SYSTEM, "gcc") or HOST_SYSTEM != "linux":
+    if not lacking_checker(profile, HOST.name, "gcc") or not HOST.runs_own_code:
         return None
     names = ("clang", *(f"clang-{version}" for version in range(30, 10, -1)))
     return next(filter(shutil.which, names), None)

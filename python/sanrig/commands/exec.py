@@ -118,7 +118,7 @@ def _check(executor: Executor, argv: Sequence[str]) -> int:
     """Run the command as a test of its own, except that it is never repeated. Returns its exit code."""
     context, test = executor.context, Test(shlex.join(argv))
     suite = Suite(test.id, (test,), _command(context, argv), Path.cwd())
-    executor.launcher.watches_loader = context.build.toolchain.system != "linux"
+    executor.launcher.watches_loader = not context.build.toolchain.platform.runs_own_code
     results = Results(context.build.profile.name, _reproduce, lambda _: False)
     accounts = Accounts(results)
     with unclaimed.collecting(context), interrupts_ignored():

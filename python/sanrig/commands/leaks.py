@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +26,7 @@ from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Reached, Unchecked
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Baseline, Problem
+from sanrig.core.platforms import HOST
 from sanrig.engine.results import Results
 from sanrig.environment import as_installed, environment_for
 from sanrig.environment.setup import suppression_rules
@@ -84,7 +84,7 @@ def command(rest: tuple[str, ...], **given: Any) -> int:
 
 
 def find_leaks(request: Request, argv: Sequence[str]) -> Summary:
-    if sys.platform != "linux":
+    if not HOST.has_leak_sanitizer:
         raise CannotVouch("'sanrig leaks' needs LeakSanitizer, and so Linux.", "On Windows, use WSL.")
     python = python_command(argv)
     if not python:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sanrig.core.errors import CannotVouch, UsageError
+from sanrig.core.platforms import HOST
 
 LOCK = ".sanrig-lock"
 USER_FILE_LIMIT = 16 << 20
@@ -119,7 +120,7 @@ def cached(path: Path, key: str, compute: Callable[[], Any]) -> Any:
 @contextmanager
 def locked(folder: Path, on_wait: Callable[[], object]) -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the lock if this one is killed."""
-    with (_lock_file if os.name == "nt" else _lock_folder)(folder, on_wait):
+    with (_lock_folder if HOST.has_unix_permissions else _lock_file)(folder, on_wait):
         yield
 
 
@@ -158,7 +159,7 @@ def _lock_folder(folder: Path, on_wait: Callable[[], object]) -> Iterator[None]:
 
 def plain_path(folder: Path) -> Path:
     """Another name for the folder, made only of characters that LD_PRELOAD, PATH and make all accept."""
-    if os.name == "nt" or is_plain(folder):
+    if not HOST.has_symlinks or is_plain(folder):
         return folder
     link = link_folder() / digest(str(folder))
     with suppress(FileExistsError):

@@ -16,6 +16,7 @@ from pathlib import Path
 from sanrig.core import files
 from sanrig.core.errors import UsageError
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 
 MARKER = ".made-by-sanrig"
 DEFAULT_FOLDER = ".sanrig"
@@ -215,5 +216,5 @@ def _make_writable(folder: Path) -> None:
     for entry in (entry for entry in folder.iterdir() if not entry.is_symlink()):
         if entry.is_dir():
             _make_writable(entry)
-        elif os.name == "nt":
+        elif not HOST.has_unix_permissions:
             entry.chmod(0o700)

@@ -15,7 +15,7 @@ _OWN_FOLDER = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
 def library_path(build: Build, program: Artifact | None, is_python: bool = False) -> tuple[str, ...]:
     """The program's own folders first, then other binaries' folders that hold no rival copy of a library."""
-    if build.toolchain.system == "windows":
+    if build.toolchain.platform.uses_dlls:
         from sanrig.environment.dlls import dll_folders
 
         return dll_folders(build, program, is_python)

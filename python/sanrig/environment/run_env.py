@@ -10,7 +10,7 @@ from sanrig.checkers.logs import log_files
 from sanrig.checkers.options import Option
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
-from sanrig.environment.loaders import Loader, loader_of
+from sanrig.core.platforms import Loader
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
@@ -130,7 +130,7 @@ class RunEnv:
 
     @property
     def has_leak_sanitizer(self) -> bool:
-        return self.profile.finds_leaks and self.toolchain.system == "linux"
+        return self.profile.finds_leaks and self.toolchain.platform.has_leak_sanitizer
 
     @property
     def setup(self) -> Setup:
@@ -138,7 +138,7 @@ class RunEnv:
 
     @property
     def loader(self) -> Loader:
-        return loader_of(self.toolchain)
+        return self.toolchain.loader
 
     def _emulator_entries(self) -> Iterator[EnvVariable]:
         for name, value in self.toolchain.emulator_env.items():
@@ -177,7 +177,7 @@ class RunEnv:
 
     def _inherited(self, launch: Launch) -> dict[str, str]:
         merged = {**self.base, **self.profile.env, **dict(launch.given)}
-        if self.toolchain.system == "windows" and not self.toolchain.emulator:  # where Path and PATH are one
+        if self.toolchain.platform.variables_ignore_case and not self.toolchain.emulator:  # where Path and PATH are one
             merged = {name.upper(): value for name, value in merged.items()}
         return {name: value for name, value in merged.items() if value is not None}
 
@@ -241,7 +241,7 @@ class RunEnv:
             yield from options.READABLE
         if launch.announce:
             yield Option("verbosity", "1", "shows that a script started instrumented code")
-        if self.toolchain.system == "windows":
+        if self.toolchain.platform.refuses_detect_leaks:
             yield Option("detect_leaks", "0", "Windows has no LeakSanitizer, and ASan stops if it is asked for")
         elif self.has_leak_sanitizer and (not self.checks_leaks or self.turns_leaks_off(launch)):
             yield Option("detect_leaks", "0", "leak checks are off")

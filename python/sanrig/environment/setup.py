@@ -37,7 +37,7 @@ def suppression_rules(env: RunEnv, settings: Settings) -> tuple[suppressions.Rul
 
 
 def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rule]) -> RunEnv:
-    is_clang = build.toolchain.family == "clang" and build.toolchain.system != "windows"
+    is_clang = build.toolchain.family == "clang" and not build.toolchain.platform.uses_dlls
     symbolizer = find_symbolizer() if is_clang else None
     has_cuda = bare.has_cuda or any(artifact.uses_cuda for artifact in build.all_artifacts)
     env = replace(
@@ -59,11 +59,11 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
     has_avx512 = any(AVX512 in artifact.markers for artifact in build.all_artifacts)
     env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside, has_avx512))
     _prepare_python(build, env)
-    if build.toolchain.system == "windows":
+    if build.toolchain.platform.uses_dlls:
         from sanrig.environment.dlls import stage_runtime
 
         stage_runtime(build)
-    elif build.toolchain.system == "darwin" and build.installed:
+    elif build.toolchain.platform.uses_dsyms and build.installed:
         link_dsyms(build.installed.artifacts, build.artifacts)
     return env
 
@@ -101,7 +101,7 @@ def _leak_switches(build: Build) -> Path:
 def hosts_python(build: Build) -> bool:
     """Whether a Python that a CTest test starts may load the build's code."""
     has_library = any(artifact.binary.kind == "library" for artifact in build.artifacts)
-    needs_help = build.toolchain.system == "windows" or build.toolchain.runtime(build.profile.sanitizers)
+    needs_help = build.toolchain.platform.uses_dlls or build.toolchain.runtime(build.profile.sanitizers)
     return has_library and bool(needs_help)
 
 
@@ -146,7 +146,7 @@ def _prepare_python(build: Build, env: RunEnv) -> None:
         )
     if host.checks_leaks and not build.installed:
         inside_install.prepare_found_pythons(build.tree, build.toolchain)
-    if build.toolchain.system == "windows":
+    if build.toolchain.platform.uses_dlls:
         host = host._replace(dll_folders=library_path(build, None, is_python=True))
     if installed := build.installed:
         launch = Launch(is_python=True, library_path=library_path(build, None, is_python=True))

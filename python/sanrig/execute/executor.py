@@ -87,7 +87,7 @@ class Executor:
             Span(name, job.suite.name, len(job.tests), worker, began, time.monotonic(), log, reason=job.reason)
         )
         attempt = self._with_evidence(attempt, started, monitor.transcript, monitor.messages)
-        if context.build.toolchain.system == "windows" and attempt.exit.code:
+        if context.build.toolchain.platform.has_exception_codes and attempt.exit.code:
             from sanrig.execute.windows import with_exception
 
             attempt = with_exception(attempt, context, context.env.variables(started.launch))

@@ -53,7 +53,7 @@ class Launcher:
         """Whether sanrig's helper can be put into a test program."""
         context = self._context
         is_plain = not (self._needs_preload or context.env.command_prefix(context.logs))
-        return is_plain and context.build.toolchain.system == "linux" and self._helper is not None
+        return is_plain and context.build.toolchain.platform.runs_own_code and self._helper is not None
 
     def launch(self, suite: Suite, logs: Path, in_package: bool = False) -> Launch:
         build, is_python = self._context.build, in_package or suite.is_python
@@ -110,7 +110,7 @@ class Launcher:
             given = dict(launch.given)
             joined = {name: f"{given.get(name) or ''}:{value}" for name, value in options.variables}
             launch = replace(launch, given=tuple((given | joined).items()))
-        if self.watches_loader and build.toolchain.system != "linux":
+        if self.watches_loader and not build.toolchain.platform.runs_own_code:
             launch = replace(launch, announce=True)
         if not launch.is_python and (options.explain or options.watch is not Watch.OFF):
             launch = replace(launch, preload=self._helper_preload(suite))

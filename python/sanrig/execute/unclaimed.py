@@ -1,11 +1,11 @@
 """Collects the logs of processes that have lost their environment. `accounting.c` files them by session id."""
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from sanrig.core.platforms import HOST
 from sanrig.execute.context import RunContext
 
 UNCLAIMED = "unclaimed"
@@ -14,7 +14,7 @@ UNCLAIMED = "unclaimed"
 @contextmanager
 def collecting(context: RunContext) -> Iterator[None]:
     """The link that programs look for goes through /proc, so it leads nowhere once sanrig has gone."""
-    if sys.platform != "linux":
+    if not HOST.has_proc:
         yield
         return
     folder, link = context.logs / UNCLAIMED, context.build.tree.inside / UNCLAIMED
@@ -46,7 +46,7 @@ def _point(link: Path, target: str | None) -> None:
 
 
 def own_session() -> int:
-    return 0 if sys.platform == "win32" else os.getsid(0)
+    return os.getsid(0) if HOST.has_sessions else 0
 
 
 def sessions(logs: Path) -> list[str]:

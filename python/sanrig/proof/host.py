@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,13 +20,12 @@ from sanrig.core.exits import Stop
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
+from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, spawn, supervise
 from sanrig.environment import Launch, RunEnv
 from sanrig.proof.probe_program import build_probe, build_with, lacking_runtime
-from sanrig.toolchain.model import HOST_SYSTEM
 
-TIME_LIMIT = 20
-EMULATED_TIME_LIMIT = 180  # Wine takes seconds to reserve ASan's shadow memory
+EMULATED_TIME_LIMIT = 180
 OUTPUT_LIMIT = 1 << 16
 _NO_RANDOM_ADDRESSES = 0x0040000  # personality(2)
 
@@ -62,7 +60,7 @@ def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterat
     files.write_text(no_rules := folder / "none.supp", "")  # the user's rules could hide the deliberate bugs
     suppressing = [name for name in VARIABLES.values() if "suppressions" in env.user_options(name, Launch())]
     env = replace(env, leak_switches=folder / "switches", suppression_files=dict.fromkeys(suppressing, str(no_rules)))
-    program = folder / ("probe.exe" if env.toolchain.system == "windows" else "probe")
+    program = folder / f"probe{env.toolchain.platform.program_suffix}"
     if problem := _prepare(env, program, prebuilt):
         yield Check("compile", problem)
         return
@@ -74,7 +72,7 @@ def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterat
 
 
 def _probes(env: RunEnv) -> list[tuple[Checker, Probe]]:
-    checks_leaks = env.checks_leaks and env.toolchain.system == "linux"
+    checks_leaks = env.checks_leaks and env.toolchain.platform.has_leak_sanitizer
     every = ((checker, probe) for checker in checkers_of(env.profile) for probe in checker.probes)
     return [(checker, probe) for checker, probe in every if probe.kind is not FindingKind.LEAK or checks_leaks]
 
@@ -83,10 +81,10 @@ def _prepare(env: RunEnv, program: Path, prebuilt: Path | None) -> Problem | Non
     profile, toolchain = env.profile, env.toolchain
     if problem := lacking_checker(profile, toolchain.system, toolchain.family) or lacking_runtime(profile, toolchain):
         return problem
-    if profile.checkers and toolchain.system != HOST_SYSTEM and not toolchain.emulator:
+    if profile.checkers and toolchain.is_cross and not toolchain.emulator:
         message = f"This host cannot run programs for {toolchain.system}, so nothing shows that the sanitizer works."
         return Problem(message, "Set CMAKE_CROSSCOMPILING_EMULATOR in the toolchain file.")
-    if not profile.checkers and not toolchain.arch and toolchain.system != HOST_SYSTEM:
+    if not profile.checkers and not toolchain.arch and toolchain.is_cross:
         return None  # CMake has already built a program with this toolchain file
     try:
         _start_emulator(env)
@@ -131,7 +129,7 @@ def _has_fixed_addresses() -> bool:
 
 def _starts_to_try(env: RunEnv) -> int:
     """Only root may read the setting."""
-    if env.toolchain.system != "linux" or HOST_SYSTEM != "linux" or env.profile.tool:
+    if env.toolchain.is_cross or not HOST.has_proc or env.profile.tool:
         return 0
     return 1 if int(_read("/proc/sys/vm/mmap_rnd_bits") or 32) <= 28 else 12
 
@@ -153,8 +151,7 @@ def _run(env: RunEnv, program: Path, bug: str) -> Logs:
 
 
 def _time_limit(env: RunEnv) -> int:
-    """sanrig itself may be running under Wine."""
-    return EMULATED_TIME_LIMIT if env.toolchain.emulator or env.toolchain.system == "windows" else TIME_LIMIT
+    return EMULATED_TIME_LIMIT if env.toolchain.emulator else env.toolchain.platform.probe_seconds
 
 
 def _try_probe(env: RunEnv, program: Path, checker: Checker, probe: Probe) -> Problem | None:
@@ -199,7 +196,7 @@ def _conditions(env: RunEnv) -> list[object]:
     variables += env.toolchain.emulator_env.values()
     variables += [env.base.get(name) for checker in checkers_of(env.profile) for name in checker.inputs]
     runtimes = [files.signature(path) for path in env.toolchain.libraries.values()]
-    return [sys.platform, status, is_traced, limits, kernel, variables, runtimes, env.profile.env, env.checks_leaks]
+    return [HOST.name, status, is_traced, limits, kernel, variables, runtimes, env.profile.env, env.checks_leaks]
 
 
 def _read(path: str) -> str:

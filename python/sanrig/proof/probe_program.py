@@ -16,7 +16,7 @@ SOURCE = Path(__file__).with_name("probe.c")
 
 
 def lacking_runtime(profile: Profile, toolchain: Toolchain) -> Problem | None:
-    if toolchain.system == "windows" and "address" in profile.sanitizers and "address" not in toolchain.libraries:
+    if toolchain.platform.uses_dlls and "address" in profile.sanitizers and "address" not in toolchain.libraries:
         hint = "Install Visual Studio's AddressSanitizer component, or give clang the folder of compiler-rt with -B."
         return Problem(f"{toolchain.cc[0]} has no clang_rt.asan_dynamic DLL.", hint)
     return None
@@ -45,13 +45,13 @@ def build_with(argv: tuple[str, ...], folder: Path) -> Problem | None:
 def _steps(toolchain: Toolchain, program: Path) -> list[list[str]]:
     if toolchain.is_msvc_like:
         return [["/nologo", "/MD", f"/Tc{SOURCE}", f"/Fe{program}", "/link", *toolchain.link_flags]]
-    if toolchain.system == "windows":  # a runtime that was built for MSVC is linked without -fsanitize
+    if toolchain.platform.uses_dlls:  # a runtime that was built for MSVC is linked without -fsanitize
         return [["-c", str(SOURCE), "-o", "probe.o"], ["probe.o", "-o", str(program), *toolchain.link_flags]]
     return [[str(SOURCE), "-pthread", "-o", str(program), *toolchain.link_flags]]
 
 
 def _remedy(profile: Profile, toolchain: Toolchain) -> str:
-    if toolchain.system != "linux" or toolchain.file:
+    if not toolchain.platform.runs_own_code or toolchain.file:
         return (
             f"Check that the compiler has its libraries for {toolchain.system} {toolchain.machine}, and this profile's."
         )

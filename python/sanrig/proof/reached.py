@@ -66,13 +66,14 @@ def all_programs_keep_records(build: Build) -> bool:
     """Whether each built program is instrumented, and sanrig's launcher has linked it."""
     programs = [artifact for artifact in build.artifacts if artifact.binary.kind == "program"]
     linked = set(map(os.path.realpath, Steps.load(build.tree).linked))
-    is_linux = build.toolchain.system == "linux"
-    return is_linux and all(is_checked(program, build) and str(program.path) in linked for program in programs)
+    if not build.toolchain.platform.runs_own_code:
+        return False
+    return all(is_checked(program, build) and str(program.path) in linked for program in programs)
 
 
 def unstarted_programs(folders: Sequence[Path], build: Build) -> Iterator[Event]:
     """Name the programs that a Makefile or a script left out: some may be tests."""
-    if build.toolchain.system != "linux" or not build.profile.sanitizers:
+    if not build.toolchain.platform.runs_own_code or not build.profile.sanitizers:
         return
     freshness.catch_up(build.tree)
     processes = (process for folder in folders for process in read_processes(folder).values())
@@ -89,7 +90,7 @@ def _starts_checked_code(suite: Suite, build: Build) -> bool:
 
 
 def _nothing_reached(build: Build) -> Problem:
-    if build.toolchain.system != "linux":
+    if not build.toolchain.platform.runs_own_code:
         hint = f"{_CHECK_THE_TESTS} With UBSan alone, let one test start a program itself."
         return Problem("Nothing shows that a test ran any of the instrumented code.", hint)
     code = "the project's code" if build.profile.tool else "the instrumented code"
@@ -117,7 +118,7 @@ class Proof:
         if any(map(self._has_foreign_link, self._unrecorded(folder))):
             return True
         # Other systems keep no records. There ASan and TSan, which only instrumented code loads, say when they start.
-        logs = folder.glob(f"{SANITIZER_LOG}.*") if build.toolchain.system != "linux" else ()
+        logs = folder.glob(f"{SANITIZER_LOG}.*") if not build.toolchain.platform.runs_own_code else ()
         return any(_STARTED.search(path.read_bytes()) for path in logs)
 
     def problems(self) -> Iterator[Problem]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -12,6 +11,7 @@ from pathlib import Path
 from sanrig.core import files
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Invocation
+from sanrig.core.platforms import HOST
 
 RUNNER = "SANRIG_RUNNER"  # the log folder of the runner itself
 SELECTS = "SANRIG_SELECTS"  # each program waits for `answer`
@@ -96,5 +96,5 @@ def answer(program: Program, is_selected: bool) -> None:
 
 def with_console(argv: Sequence[str]) -> tuple[str, ...]:
     """Put a shell above a command. Its output stays within reach, however the command redirects its own."""
-    console = "/proc/$$/fd/1" if sys.platform == "linux" else "/dev/stdout"
+    console = "/proc/$$/fd/1" if HOST.has_proc else "/dev/stdout"
     return ("/bin/sh", "-c", f'SANRIG_CONSOLE={console} "$@"; exit $?', "sanrig", *argv)

@@ -40,12 +40,12 @@ def prepare(request: Request, archive: Path, emit: Emit) -> preparation.Prepared
     toolchain = carried_toolchain(manifest, request.build_dir)
     unpacker = Unpacker(request, project, profile, toolchain, emit, manifest, archive)
     unpacker.build()
-    if not manifest.has_accounting and profile.sanitizers and toolchain.system == "linux":
+    if not manifest.has_accounting and profile.sanitizers and toolchain.platform.runs_own_code:
         emit(Unchecked(profile.name, _FROM_OLDER_SANRIG))
     if absent := _absent_private_files(manifest, request.directory):
         emit(Unchecked(profile.name, absent))
     bare = _with_libraries(bare_environment(profile, toolchain, request.settings), unpacker)
-    bare = preparation.probed(bare, request, emit, probe_in(unpacker.tree.path, toolchain.system))
+    bare = preparation.probed(bare, request, emit, probe_in(unpacker.tree.path, toolchain.platform))
     build = replace(unpacker.result(), interpreter=unpacker.interpreter, tool_env=unpacker.env)
     prepared = preparation.verified(request, build, bare)
     tree = unpacker.tree.path.resolve()

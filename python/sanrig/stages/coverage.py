@@ -143,7 +143,7 @@ def _files_in(build: Build, suffix: str) -> Iterator[Path]:
 
 def _gcov_command(toolchain: Toolchain) -> str:
     """The format changes with the compiler's version, so its own tool comes first."""
-    if toolchain.system == "windows" or toolchain.emulator:
+    if toolchain.platform.uses_dlls or toolchain.emulator:
         raise CannotVouch("--coverage cannot measure a build for Windows or another machine.", "Leave it out.")
     compiler = Path(shutil.which(toolchain.cc[-1]) or toolchain.cc[0]).resolve()
     major = toolchain.version.split(".")[0]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.files import cached, digest, signature
+from sanrig.core.platforms import HOST
 from sanrig.toolchain.identification import identify
 from sanrig.toolchain.model import Toolchain
 from sanrig.toolchain.runtimes import find_libraries, is_complete
@@ -15,11 +16,7 @@ from sanrig.toolchain.runtimes import find_libraries, is_complete
 _CACHES = ("ccache", "sccache")
 _DRIVERS = (("clang-cl", "clang-cl"), ("clang", "clang++"), ("gcc", "g++"), ("cc", "c++"), ("cl", "cl"))
 # Visual Studio's command prompt puts cl on PATH, and whoever opened one means to use it.
-_USUAL = (
-    (("cl", "clang-cl", "gcc", "clang"), ("cl", "clang-cl", "g++", "clang++"))
-    if os.name == "nt"
-    else (("cc", "gcc", "clang"), ("c++", "g++", "clang++"))
-)
+_USUAL = (HOST.c_compilers, HOST.cxx_compilers)
 
 
 def detect(cc: str | None, cxx: str | None, arch: str | None, cache: Path) -> Toolchain:
@@ -80,7 +77,7 @@ def _locate(command: str) -> tuple[str, ...]:
 
 def _escaped(command: str) -> str:
     """On Windows a backslash separates folders, and a forward slash does the same."""
-    return command.replace("\\", "/") if os.name == "nt" else command
+    return command.replace("\\", "/") if HOST.uses_backslashes else command
 
 
 def _examine(cc: tuple[str, ...], cxx: tuple[str, ...], arch: str | None) -> dict[str, object]:

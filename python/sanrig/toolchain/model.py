@@ -1,13 +1,11 @@
 """What is known about the compilers of one build."""
 
 import os
-import sys
 from dataclasses import field
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
-
-HOST_SYSTEM = {"win32": "windows", "darwin": "darwin"}.get(sys.platform, "linux")
+from sanrig.core.platforms import HOST, PLATFORMS, Loader, Platform
 
 
 @frozen
@@ -27,17 +25,29 @@ class Toolchain:
     emulator_env: dict[str, str] = field(default_factory=dict)
 
     @property
+    def platform(self) -> Platform:
+        return PLATFORMS[self.system]
+
+    @property
+    def is_cross(self) -> bool:
+        return self.platform is not HOST
+
+    @property
+    def loader(self) -> Loader:
+        return self.platform.loader._replace(search="WINEPATH") if self.uses_wine else self.platform.loader
+
+    @property
     def is_msvc_like(self) -> bool:
         return self.family in ("msvc", "clang-cl")
 
     @property
     def uses_wine(self) -> bool:
-        return self.system == "windows" and any("wine" in Path(word).name for word in self.emulator)
+        return self.platform.uses_dlls and any("wine" in Path(word).name for word in self.emulator)
 
     @property
     def dll_folders(self) -> list[str]:
         """Where the compiler keeps the DLLs that its programs need. Windows has no RPATH to say so."""
-        return list(dict.fromkeys(map(os.path.dirname, self.libraries.values()))) if self.system == "windows" else []
+        return list(dict.fromkeys(map(os.path.dirname, self.libraries.values()))) if self.platform.uses_dlls else []
 
     @property
     def label(self) -> str:

@@ -25,7 +25,7 @@ _ASAN_OPTIONS = (
 
 def obstacle(build: Build) -> str:
     """Why this build's allocations cannot be refused, if they cannot."""
-    if (build.toolchain.system, build.toolchain.machine) != ("linux", "x86_64"):
+    if not build.toolchain.platform.runs_own_code or build.toolchain.machine != "x86_64":
         return "it needs Linux on x86-64"
     if "address" not in build.profile.sanitizers:
         return "it needs a profile with the address sanitizer"

@@ -58,7 +58,7 @@ def hook_into(site: Path, tree: Tree) -> None:
 
 def preload_library(tree: Tree, toolchain: Toolchain) -> Path | None:
     """Compile the library that serves forks and watches state. Tests also run without it, only more slowly."""
-    if toolchain.system == "linux":
+    if toolchain.platform.runs_own_code:
         with suppress(DoesNotCompile):
             return compile_own(tree, toolchain, _PRELOAD)
     return None
@@ -66,7 +66,7 @@ def preload_library(tree: Tree, toolchain: Toolchain) -> Path | None:
 
 def python_preloads(tree: Tree, toolchain: Toolchain, sanitizers: Collection[str]) -> list[str]:
     """List what a Python needs before the runtime. `inside/native/lsan_shim.c` says why."""
-    if "leak" in sanitizers and "address" not in sanitizers and toolchain.system == "linux":
+    if "leak" in sanitizers and "address" not in sanitizers and toolchain.platform.runs_own_code:
         with suppress(DoesNotCompile):
             return [str(compile_own(tree, toolchain, _LSAN_SHIM))]
     return []
@@ -83,7 +83,7 @@ def leak_module_obstacle(tree: Tree, toolchain: Toolchain, interpreter: Interpre
     """Compile the helper for leak checks in Python. Returns why they cannot work, if they cannot."""
     if interpreter.implementation != "cpython" or interpreter.minor < 10:
         return f"they need CPython 3.10 or later, and this is {interpreter.label}"
-    if toolchain.system != "linux":
+    if not toolchain.platform.runs_own_code:
         return "they need Linux"
     name = compiling.helper_name(interpreter.label)
     if (tree.inside / name).exists():

@@ -13,7 +13,6 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from subprocess import list2cmdline
 
 from sanrig.build.injection import fast_path
 from sanrig.build.interpreter import can_write_cache
@@ -24,6 +23,7 @@ from sanrig.build.tree import Tree
 from sanrig.checkers.options import as_builds_own
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
+from sanrig.core.platforms import HOST
 from sanrig.inside.launcher.policy import FlagPolicy, LauncherPolicy
 from sanrig.toolchain import FlagSet, Stage, Toolchain
 
@@ -81,13 +81,13 @@ def inject(
         "cache": [cache] if cache else [],
         "wrappers": [str(path) for path in wrappers],
         "compilers": [json.dumps(command) for command in wrappers.values()],
-        "guard": _LINK_GUARD if toolchain.system == "windows" else [],
-        "after-link": _dsymutil(toolchain) if toolchain.system == "darwin" else [],
+        "guard": _LINK_GUARD if toolchain.platform.uses_dlls else [],
+        "after-link": _dsymutil(toolchain) if toolchain.platform.uses_dsyms else [],
     }
     files.update_text(policy_file, json.dumps(rules, indent=1))
     journal_folder(tree).mkdir(exist_ok=True)
     launch = (sys.executable, "-I", "-S", str(INSIDE / "launcher" / "launch.py"), str(policy_file))
-    launcher = ";".join(launch) if os.name == "nt" else _write_scripts(folder, launch, rules, wrappers)
+    launcher = ";".join(launch) if not HOST.has_shell_scripts else _write_scripts(folder, launch, rules, wrappers)
     launchers = {f"CMAKE_{language}_{step}_LAUNCHER": launcher for language in _LANGUAGES for step in _STEPS}
     return {**os.environ, **launchers, **_variables(tree, toolchain), "CCACHE_EXTRAFILES": str(policy_file)}
 
@@ -114,7 +114,9 @@ def _dsymutil(toolchain: Toolchain) -> list[str]:
 
 
 def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]:
-    if toolchain.file or os.name == "nt":  # a file names its own compilers, and those on PATH may be for host tools
+    if (
+        toolchain.file or not HOST.has_shell_scripts
+    ):  # a file names its own compilers, and those on PATH may be for host tools
         return {}
     c_name, cxx_name = _USUAL_NAMES[toolchain.family]
     commands = {"cc": toolchain.cc, "c++": toolchain.cxx, c_name: toolchain.cc, cxx_name: toolchain.cxx}
@@ -132,8 +134,8 @@ def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_POLICY_VERSION_MINIMUM": "3.5",  # CMake 4 refuses projects that ask for less
     }
-    if toolchain.system == "windows":
-        name = "WINEPATH" if toolchain.uses_wine else "PATH"
+    if toolchain.platform.uses_dlls:
+        name = toolchain.loader.search
         variables[name] = ";".join(filter(None, [*toolchain.dll_folders, variables.get(name, os.getenv(name))]))
     return variables if toolchain.file else variables | _compiler_variables(folder, toolchain)
 
@@ -141,10 +143,10 @@ def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:
 def _compiler_variables(folder: Path, toolchain: Toolchain) -> dict[str, str]:
     # nvcc's host compiler must bring the same sanitizer runtime as the rest.
     variables = {"CUDAHOSTCXX": os.environ.get("CUDAHOSTCXX", toolchain.cxx[0])}
-    if os.name == "nt":
-        return variables | {"CC": list2cmdline(toolchain.cc), "CXX": list2cmdline(toolchain.cxx)}
+    if not HOST.has_shell_scripts:
+        return variables | {"CC": HOST.join_command(toolchain.cc), "CXX": HOST.join_command(toolchain.cxx)}
     cc, cxx = (folder / name for name in _USUAL_NAMES[toolchain.family])
-    module = "-bundle -undefined dynamic_lookup" if toolchain.system == "darwin" else "-shared"
+    module = toolchain.platform.module_link_flags
     return variables | {"CC": str(cc), "CXX": str(cxx), "LDSHARED": f"{cc} {module}", "LDCXXSHARED": f"{cxx} {module}"}
 
 

@@ -70,14 +70,14 @@ def linked_arguments(tree: Tree, profile: Profile, toolchain: Toolchain, in_libr
 
 def coverage_preloads(tree: Tree, profile: Profile, toolchain: Toolchain) -> list[str]:
     """List what a Python needs after the runtime, so that a crash or os._exit keeps its extensions' counters."""
-    if not profile.coverage or toolchain.system != "linux":
+    if not profile.coverage or not toolchain.platform.runs_own_code:
         return []
     flags = (*LIBRARY, "-O1", "-DSANRIG_PRELOADED", "-ldl")
     return [str(compile_own(tree, toolchain, OwnCode("_sanrig_coverage.so", ("native/linked/coverage.c",), flags)))]
 
 
 def _needed(profile: Profile, toolchain: Toolchain) -> list[LinkedFile]:
-    if toolchain.system != "linux":
+    if not toolchain.platform.runs_own_code:
         return []
     names = {name for checker in checkers_of(profile) for name in checker.linked}
     if profile.coverage:

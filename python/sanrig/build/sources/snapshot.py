@@ -11,6 +11,7 @@ from sanrig.build.project import read_setup_script
 from sanrig.build.sources.repository import lend_repositories, listed_files, top_of
 from sanrig.core import owned
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 
 _LEFTOVERS = (".so", ".pyd", ".o", ".obj", ".pyc")
 _OUTPUT_MARKS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", owned.MARKER)
@@ -68,12 +69,12 @@ class Copy:
 
     @property
     def _mirror(self) -> Path:
-        return self.folder.resolve() / ("mirror" if os.name == "posix" else "project")
+        return self.folder.resolve() / ("mirror" if HOST.has_symlinks else "project")
 
     @property
     def _top(self) -> Path:
         """The highest folder that is mirrored: the repository's, or two levels up."""
-        if os.name != "posix" or not self.root.parents:
+        if not HOST.has_symlinks or not self.root.parents:
             return self.root
         nearest = next((n for n, folder in enumerate((self.root, *self.root.parents)) if (folder / ".git").exists()), 0)
         return self.root.parents[: max(nearest, _LEVELS_WITHOUT_GIT)][-1]
@@ -90,7 +91,7 @@ class Copy:
                 (copy / name).symlink_to(self._link_target(name))
             elif (self.root / name).is_file():
                 _copy_file(self.root / name, copy / name, uses_cargo)
-        if os.name == "posix":
+        if HOST.has_symlinks:
             (self.folder / "project").symlink_to(copy)
             self._mirror_surroundings(names)
 
@@ -101,7 +102,7 @@ class Copy:
 
     def unlink_surroundings(self, used: Iterable[str]) -> None:
         """Keep only the links that reports need. A tool that follows links must not find the user's other folders."""
-        if os.name != "posix":
+        if not HOST.has_symlinks:
             return
         needed = {parent for path in map(Path, map(os.path.normpath, used)) for parent in (path, *path.parents)}
         for parent, subfolders, names in os.walk(self._mirror):

@@ -15,6 +15,7 @@ from sanrig.build.workspace import Workspace
 from sanrig.core import files
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Problem
+from sanrig.core.platforms import HOST
 from sanrig.frameworks.suite import Rules, Suite, Test
 from sanrig.runners.script import Script
 from sanrig.settings import Settings
@@ -74,7 +75,7 @@ class OwnCommand:
         if _SIMPLE_COMMAND.fullmatch(self.command) and build.artifact(folder / self.command.split()[0]):
             argv = tuple(self.command.split())
             reset = partial(undo_tests, build.tree)
-        elif os.name == "posix":
+        elif HOST.has_shell_scripts:
             runner = Script(self.command, folder, built_in, partial(start_afresh, build))
         variables = {
             "SANRIG_SOURCE_DIR": str(build.project.directory),
@@ -108,7 +109,7 @@ def _program_folders(build: Build) -> list[str]:
 
 
 def _in_shell(command: str) -> tuple[str, ...]:
-    return ("cmd", "/c", command) if os.name == "nt" else ("/bin/sh", "-c", command)
+    return (*HOST.shell, command)
 
 
 KIND = Kind("build command", lambda root: True, OwnBuild, RegisteredTests(), is_searched=False)

@@ -51,7 +51,7 @@ def _unread_part(text: str, reports: Sequence[Report]) -> str:
 
 def unchecked(setup: Setup) -> Iterator[str]:
     system = setup.toolchain.system
-    if setup.profile.finds_leaks and system != "linux":
+    if setup.profile.finds_leaks and not setup.toolchain.platform.has_leak_sanitizer:
         yield f"Leaks, except through a leak log: there is no LeakSanitizer on {system}."
     elif setup.profile.finds_leaks and not setup.checks_leaks:
         yield LEAKS_OFF

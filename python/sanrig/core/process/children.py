@@ -1,7 +1,6 @@
 """Starts a program in a process group of its own, with its output on a pipe."""
 
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -9,6 +8,7 @@ from dataclasses import field
 from pathlib import Path
 
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 from sanrig.core.process import orphans
 from sanrig.core.process.sealing import sealed
 
@@ -27,7 +27,7 @@ class Command:
     env: Mapping[str, str] = field(default_factory=lambda: os.environ)
 
     def __str__(self) -> str:
-        return subprocess.list2cmdline(self.argv) if os.name == "nt" else shlex.join(self.argv)
+        return HOST.join_command(self.argv)
 
 
 @frozen

@@ -11,6 +11,7 @@ from pathlib import Path
 from sanrig.core import binary
 from sanrig.core.files import signature
 from sanrig.core.model import Frame
+from sanrig.core.platforms import HOST
 from sanrig.findings.reports import Report
 
 _WINE_ROOT = re.compile(r"(?i)(\\\\\?\\)?(z:|unix)(?=\\)")  # Wine's names for the host's root folder
@@ -18,7 +19,7 @@ _WINE_ROOT = re.compile(r"(?i)(\\\\\?\\)?(z:|unix)(?=\\)")  # Wine's names for t
 
 def host_path(path: str) -> str:
     root = _WINE_ROOT.match(path)
-    return path[root.end() :].replace("\\", "/") if root and os.name != "nt" else path
+    return path[root.end() :].replace("\\", "/") if root and not HOST.uses_backslashes else path
 
 
 def with_relative_addresses(reports: Iterable[Report]) -> list[Report]:

@@ -16,6 +16,7 @@ from sanrig.build.workspace import Workspace
 from sanrig.core import owned
 from sanrig.core.events import Remark
 from sanrig.core.frozen import frozen
+from sanrig.core.platforms import HOST
 
 # An ExternalProject's library without BYPRODUCTS, $(MAKE) in a command, or two rules for one file.
 _NEEDS_MAKE = re.compile(
@@ -68,7 +69,7 @@ class CMake:
         try:
             step()
         except StepFailed as failure:
-            has_make = os.name == "posix" and shutil.which("make")
+            has_make = HOST.has_shell_scripts and shutil.which("make")
             if driver.uses_make(tree) or not has_make or not _NEEDS_MAKE.search(failure.output):
                 raise
             tree.emit(Remark(f"[{tree.profile}] Ninja cannot build this project, so sanrig uses Make."))

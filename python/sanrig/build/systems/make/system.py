@@ -86,7 +86,7 @@ class GoalBuilder:
             default, ran_tests = self._default_goal, {*self._ran_tests, *GOALS}
             goals = {".": []} | goals
             goals["."] = [default, *(goal for goal in goals["."] if goal != default)]
-            if self._workspace.profile.checkers and self._workspace.toolchain.system == "linux":
+            if self._workspace.profile.checkers and self._workspace.toolchain.platform.runs_own_code:
                 # Only then do programs record which recipes ran them.
                 made = [name for name in made if not is_only_linked(self._tree.native / name, ran_tests)]
         else:

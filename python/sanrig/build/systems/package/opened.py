@@ -3,13 +3,14 @@
 import os
 import select
 import struct
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from sanrig.core.platforms import HOST
 
 _IN_OPEN, _IN_Q_OVERFLOW, _IN_ISDIR = 0x20, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")
@@ -50,7 +51,7 @@ def watch_opens(folders: Iterable[Path]) -> Iterator[OpenedFiles]:
 
 def _start(folders: Iterable[Path], watched: dict[int, list[Path]]) -> int:
     """The descriptor, or -1 where there is no inotify or the user's limit is reached."""
-    if sys.platform != "linux":
+    if not HOST.has_proc:
         return -1
     import ctypes
 

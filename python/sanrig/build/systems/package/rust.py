@@ -10,6 +10,7 @@ from pathlib import Path
 from sanrig.build.injection.launchers import write_executable
 from sanrig.build.tree import Tree
 from sanrig.core import files
+from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, capture
 from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
@@ -36,11 +37,11 @@ def cargo_variables(tree: Tree, profile: Profile, toolchain: Toolchain, source: 
     rustc = shutil.which(os.environ.get("RUSTC", "rustc"))
     version = capture(Command((rustc, "-vV"), source)).stdout if rustc else ""
     host = re.search(r"(?m)^host: (\S+)", version)
-    if not rustc or not host or os.name != "posix":
+    if not rustc or not host or not HOST.has_shell_scripts:
         return variables
     runtime = toolchain.libraries.get("address") if "address" in profile.sanitizers else None
     flags, unlock = list(_SYMBOLS), ""
-    if runtime and toolchain.system == "linux":
+    if runtime and toolchain.platform.runs_own_code:
         asan = [*_ASAN, f"-Clink-arg={runtime}"]
         if files.cached(tree.state("rust"), files.digest(version, asan), lambda: _links(rustc, asan, tree, source)):
             flags, unlock = [*flags, *asan], "RUSTC_BOOTSTRAP=1"

@@ -13,7 +13,6 @@ from sanrig.build.workspace import Workspace
 from sanrig.core.errors import UsageError
 from sanrig.core.model import Problem
 from sanrig.settings.loading import read_pyproject
-from sanrig.toolchain.model import HOST_SYSTEM
 
 _NATIVE_TOOLS = re.compile(r"(?i)scikit.build|meson|cmake|cython|pybind11|nanobind|swig|maturin|setuptools.rust")
 _NATIVE_SETUP = re.compile(r"ext_modules|cffi_modules|skbuild|cythonize|rust_extensions")
@@ -23,7 +22,7 @@ class Package:
     def __init__(self, workspace: Workspace) -> None:
         if workspace.request.settings.arch:
             raise UsageError("--arch cannot apply to a Python package.", "Add --kind cmake to test its native part.")
-        if workspace.toolchain.system != HOST_SYSTEM:
+        if workspace.toolchain.is_cross:
             message = f"A Python package for {workspace.toolchain.system} has to be built there."
             raise UsageError(message, "Add --kind cmake to test its native part.")
         self._workspace = workspace
