@@ -9,7 +9,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from sanrig.report.baseline import Known, read_baseline
+from sanrig.report.baseline import BaselineMatcher, read_baseline
 from sanrig.report.reading import read_report
 from sanrig.report.timings import read_timings
 
@@ -32,7 +32,7 @@ def test_a_baseline_matches_and_is_upgraded_with_its_notes(helpers):
 
 
 def test_a_baseline_of_python_leaks_matches(slices):
-    known = Known(read_baseline(RELEASED / "slices-baseline.toml"))
+    known = BaselineMatcher(read_baseline(RELEASED / "slices-baseline.toml"))
     findings = read_report(slices[0].path / ".sanrig/report").findings
     assert [finding.kind for finding in findings if known.has(finding)] == ["leak"]
 
