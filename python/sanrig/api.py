@@ -18,7 +18,7 @@ from sanrig.report import baseline
 from sanrig.report.reading import read_report
 from sanrig.report.text import verdict
 from sanrig.settings import Request
-from sanrig.settings.schema import Kind
+from sanrig.settings.build_systems import KindName
 
 __all__ = [
     "BuildOptions",
@@ -45,7 +45,7 @@ class BuildOptions(TypedDict, total=False):
 
     profiles: Sequence[str]
     defines: Mapping[str, str]
-    kind: Kind
+    kind: KindName
     build_command: str
     test_command: str
     preset: str

@@ -10,7 +10,7 @@ from sanrig.core import files
 from sanrig.core.frozen import frozen
 from sanrig.core.records import Malformed, load_versioned, restore
 from sanrig.proof import probe_program
-from sanrig.settings import schema
+from sanrig.settings.build_systems import KindName
 from sanrig.toolchain import Toolchain
 
 VERSION = 1
@@ -35,7 +35,7 @@ class LeftOut:
 class Manifest:
     helpers: str  # see `helpers_version`
     host: str  # the system and processor that built
-    kind: schema.Kind
+    kind: KindName
     profile: str
     tree: str  # the name of the build's folder
     toolchain: Toolchain

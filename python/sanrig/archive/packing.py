@@ -17,6 +17,7 @@ from sanrig.build.sources import code_files
 from sanrig.build.sources.code_files import checksum
 from sanrig.build.sources.repository import listed_files, top_of
 from sanrig.build.systems.package.wheel_inputs import INPUTS_VERSION, WheelInputs
+from sanrig.checkers import CHECKERS
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.masking import is_dotenv
@@ -112,7 +113,7 @@ def _beside_strays(strays: dict[str, str]) -> dict[str, Path]:
 def _runtimes(build: Build) -> dict[str, str]:
     """Each under the name that the loader asks for: libasan.so.8, and not libasan.so.8.0.0."""
     toolchain, sanitizers = build.toolchain, build.profile.sanitizers
-    others = {"address", "thread", "leak", "undefined"} - set(sanitizers)
+    others = CHECKERS.keys() - set(sanitizers)
     return {
         key: f"{RUNTIME}/" + re.sub(r"(\.so\.\d+)[\d.]*$", r"\1", os.path.basename(path))
         for key, path in toolchain.libraries.items()

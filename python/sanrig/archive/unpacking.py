@@ -24,7 +24,8 @@ from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Remark
 from sanrig.core.frozen import frozen
-from sanrig.settings import Profile, Request
+from sanrig.core.profile import Profile
+from sanrig.settings import Request
 from sanrig.toolchain import Toolchain
 
 

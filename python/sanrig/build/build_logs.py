@@ -9,7 +9,8 @@ from sanrig.build import freshness
 from sanrig.build.steps import Steps
 from sanrig.build.tree import Tree
 from sanrig.checkers.log_folder import log_files, read_logs
-from sanrig.checkers.options import READABLE, as_builds_own, format_options
+from sanrig.checkers.options import as_builds_own
+from sanrig.checkers.sanitizers import occasions
 from sanrig.core import files, owned
 from sanrig.runners.programs import KEEP_GOING, RUNNER, Program, folders_beside, programs_beside
 
@@ -17,18 +18,8 @@ LATE_NANOSECONDS = 300_000_000  # for a filter or a copy that finishes a generat
 
 
 def variables(tree: Tree, checks_leaks: bool) -> dict[str, str]:
-    """Each program logs its reports, and the build goes on after one."""
-    readable = format_options({"symbolize": "0"} | {option.name: option.value for option in READABLE})
-    # `accounting.c` checks the project's programs for leaks as they exit. Other programs' leaks do not count.
-    leaks = f"detect_leaks={int(checks_leaks)}:leak_check_at_exit=0:intercept_tls_get_addr=0:malloc_context_size=64"
-    lenient = "verify_asan_link_order=0:detect_odr_violation=0:allocator_may_return_null=1"
-    options = {
-        "ASAN_OPTIONS": f"{leaks}:{readable}:{lenient}",
-        "LSAN_OPTIONS": f"{leaks}:{readable}",
-        "TSAN_OPTIONS": f"exitcode=0:{readable}",
-        "UBSAN_OPTIONS": f"halt_on_error=0:print_stacktrace=1:report_error_type=1:{readable}",
-    }
-    return {RUNNER: str(_runner(tree)), KEEP_GOING: "1", **as_builds_own(options)}
+    """Return the variables with which the programs that a build runs keep records and log their reports."""
+    return {RUNNER: str(_runner(tree)), KEEP_GOING: "1", **as_builds_own(occasions.in_a_watched_build(checks_leaks))}
 
 
 @contextmanager

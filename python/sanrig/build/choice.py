@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sanrig.build import build_logs
-from sanrig.build.identify import candidates
+from sanrig.build.identify import candidates, project_of
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.systems import kind_named
@@ -18,7 +18,8 @@ from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Remark
 from sanrig.core.frozen import frozen
-from sanrig.settings import Profile, Request
+from sanrig.core.profile import Profile
+from sanrig.settings import Request
 from sanrig.toolchain import Toolchain
 
 MOST_TRIALS = 4
@@ -136,7 +137,7 @@ class Chooser:
         if not (stored := files.recall(self._file, self._key)):
             return None
         kind, root, switch = stored
-        project = replace(self.project, kind=kind, root=Path(root))
+        project = project_of(kind, self.project.directory, Path(root))
         if not kind_named(kind).has_files(project.root):
             return None
         return BuildStrategy(project, (switch[0], switch[1]) if switch else None)

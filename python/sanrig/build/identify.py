@@ -7,7 +7,8 @@ from sanrig.build.project import Project, is_side_folder
 from sanrig.build.systems import KINDS, kind_named
 from sanrig.core import owned
 from sanrig.core.errors import UsageError
-from sanrig.settings import Settings, schema
+from sanrig.settings import Settings
+from sanrig.settings.build_systems import KindName
 from sanrig.settings.loading import read_pyproject
 
 _DEPTH = 2
@@ -26,18 +27,18 @@ def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
     if settings.kind == "command" and not settings.build_command:
         raise UsageError("The kind 'command' needs a command.", "Give it with --build-command.")
     if settings.build_command:
-        yield _project("command", directory, root)
+        yield project_of("command", directory, root)
         return
-    yield from (_project(name, directory, root) for name in _kinds_in(root, settings))
+    yield from (project_of(name, directory, root) for name in _kinds_in(root, settings))
     if not settings.root and len(nested := _nested_roots(root, settings)) == 1:
-        yield from (_project(name, directory, nested[0]) for name in _kinds_in(nested[0], settings))
+        yield from (project_of(name, directory, nested[0]) for name in _kinds_in(nested[0], settings))
 
 
-def _project(kind: schema.Kind, directory: Path, root: Path) -> Project:
-    return Project(kind, directory, root, read_pyproject(root))
+def project_of(kind: KindName, directory: Path, root: Path) -> Project:
+    return Project(kind, directory, root, read_pyproject(root), kind_named(kind).builds_in_a_copy)
 
 
-def _kinds_in(folder: Path, settings: Settings) -> Iterator[schema.Kind]:
+def _kinds_in(folder: Path, settings: Settings) -> Iterator[KindName]:
     for name in [settings.kind] if settings.kind else KINDS:
         kind = kind_named(name)
         if kind.has_files(folder) and (settings.kind or kind.is_likely(folder)):

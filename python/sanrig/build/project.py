@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sanrig.core.frozen import frozen
-from sanrig.settings import schema
+from sanrig.settings.build_systems import KindName
 
 _SIDE_FOLDER = re.compile(
     r"(?i)docs?|examples?|samples?|bench\w*|fuzz\w*|third.?party|3rd.?party|vendor|extern(al)?s?|deps|subprojects"
@@ -15,10 +15,11 @@ _SIDE_FOLDER = re.compile(
 
 @frozen
 class Project:
-    kind: schema.Kind
+    kind: KindName
     directory: Path  # what the user named; tests run from here
     root: Path  # holds the build system's top file
     pyproject: dict[str, Any]
+    is_built_in_a_copy: bool = False
 
 
 def read_setup_script(root: Path) -> str:

@@ -10,7 +10,7 @@ from sanrig.build.inventory import Artifact
 from sanrig.build.project import Project
 from sanrig.build.tree import Tree
 from sanrig.core.frozen import frozen
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import Toolchain
 
 

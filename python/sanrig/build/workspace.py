@@ -12,7 +12,7 @@ from sanrig.build.inventory import candidates, take_inventory
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.sources.copy import SourceCopy
-from sanrig.build.sources.places import BUILT_IN_A_COPY, origins, redirected
+from sanrig.build.sources.places import origins, redirected
 from sanrig.build.tree import Tree
 from sanrig.checkers import default_compiler, flag_set
 from sanrig.core import files, owned
@@ -21,8 +21,9 @@ from sanrig.core.events import Emit
 from sanrig.core.frozen import frozen
 from sanrig.core.platforms import HOST
 from sanrig.core.process.resources import usable_cores
+from sanrig.core.profile import Profile
 from sanrig.inside.protocol import Host
-from sanrig.settings import Profile, Request
+from sanrig.settings import Request
 from sanrig.toolchain import Toolchain, detect
 from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
 
@@ -151,7 +152,7 @@ def open_workspace(
     objects = linked_arguments(tree, profile, toolchain)
     library_objects = linked_arguments(tree, profile, toolchain, in_library=True)
     env = launchers.inject(tree, toolchain, flags, request.settings.ccache, objects, library_objects)
-    if project.kind in BUILT_IN_A_COPY:
+    if project.is_built_in_a_copy:
         copies = {tree.native / name: path for name, path in origins(project, request.settings.build_command).items()}
         env = redirected(env, copies, tree.path)
     note_compilers(tree, env)

@@ -9,7 +9,7 @@ from sanrig.core.binary import Binary
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import Toolchain
 from sanrig.toolchain.table import Row
 
@@ -27,6 +27,7 @@ class Setup:
     variables: Mapping[str, str]  # the user's own environment
     checks_leaks: bool = True
     has_cuda: bool = False
+    replaces_new: bool = False  # a program has its own operator new and delete
 
 
 @frozen
@@ -67,6 +68,7 @@ class Checker:
     title: str  # for messages
     platforms: Mapping[str, tuple[str, ...]]  # the compiler families that have it, by system
     elsewhere: str  # what to do on any other platform
+    profiles: tuple[Profile, ...]  # the built-in ones that it brings
     probes: tuple[Probe, ...]
 
     log: str  # how the names of its log files start
@@ -74,10 +76,13 @@ class Checker:
 
     flags: tuple[Row, ...] = ()  # after the compiler's own table
     linked: tuple[str, ...] = ()  # the files of `inside/native/linked/` that go into the binaries, on Linux
-    options: tuple[Option, ...] = ()  # defaults for a sanitizer's variable
     packages: tuple[str, ...] = ()  # Debian's, beside the compiler's own
     inputs: tuple[str, ...] = ()  # the user's variables that can stop it from working
     tracks_heap: bool = False  # it follows each block from malloc, so Python must not use its own allocator
+    needs_own_malloc: bool = False  # it is blind in a program that brings another allocator
+    ends_process: bool = True  # a fatal finding stops the process, and others may set its exit code
+    # The defaults for a sanitizer's variable.
+    options: Callable[[Setup], Iterable[Option]] = lambda setup: ()
     # The words before each command, given the folder for its logs.
     prefix: Callable[[Setup, Path], tuple[str, ...]] = lambda setup, logs: ()
     # Raises `CannotVouch` for a build that it would misjudge.

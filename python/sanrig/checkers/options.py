@@ -6,6 +6,7 @@ from mmap import mmap
 from typing import NamedTuple
 
 from sanrig.core.errors import UsageError
+from sanrig.core.profile import Profile
 
 VARIABLES = {
     "address": "ASAN_OPTIONS",
@@ -108,3 +109,19 @@ def _quoted(value: str) -> str:
     if _PLAIN_VALUE.fullmatch(value):
         return value
     return f'"{value}"' if "'" in value else f"'{value}'"
+
+
+def variables_read(profile: Profile, given: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that a profile's runtimes read, by sanitizer. The later ones win.
+
+    ASan also reads LSAN_OPTIONS, and clang's ASan and TSan read UBSAN_OPTIONS.
+    """
+    names = {*profile.sanitizers, *(["leak", "address"] if profile.finds_leaks else [])}
+    if "UBSAN_OPTIONS" in given and names:
+        names.add("undefined")
+    return {name: variable for name, variable in VARIABLES.items() if name in names}
+
+
+def with_options(variables: Mapping[str, str], more: Mapping[str, str]) -> dict[str, str]:
+    """Add options to the end of those of the runtimes' variables that are set."""
+    return {**variables, **{name: f"{variables[name]}:{text}" for name, text in more.items() if name in variables}}

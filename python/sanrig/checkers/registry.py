@@ -9,13 +9,20 @@ from sanrig.checkers.sanitizers.runtimes import ADDRESS, LEAK, THREAD, UNDEFINED
 from sanrig.checkers.valgrind.memcheck import VALGRIND
 from sanrig.core.model import Problem
 from sanrig.core.platforms import HOST, PLATFORMS
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import FlagSet, Toolchain
 from sanrig.toolchain.flags import select_flags
 
-CHECKERS = {
-    checker.name: checker for checker in (ADDRESS, LEAK, UNDEFINED, THREAD, MEMORY, VALGRIND, COMPUTE_SANITIZER)
-}
+_ALL = (
+    ADDRESS,
+    UNDEFINED,
+    THREAD,
+    LEAK,
+    MEMORY,
+    VALGRIND,
+    COMPUTE_SANITIZER,
+)
+CHECKERS = {checker.name: checker for checker in _ALL}
 
 
 def checkers_of(profile: Profile) -> tuple[Checker, ...]:

@@ -8,7 +8,8 @@ from itertools import pairwise, product
 from sanrig.checkers import checkers_of, lacking_checker
 from sanrig.core.errors import UsageError
 from sanrig.core.frozen import frozen
-from sanrig.settings import Profile, Settings, resolve_profile
+from sanrig.core.profile import Profile
+from sanrig.settings import Settings, resolve_profile
 from sanrig.settings.schema import JobSettings, Platform
 
 MOST_PARTITIONS = 99  # Azure's limit, the lowest of the three

@@ -17,15 +17,16 @@ from sanrig.commands import options
 from sanrig.commands.help import SectionedCommand
 from sanrig.core import owned
 from sanrig.core.errors import ExitCode, SanrigError
+from sanrig.core.profile import Profile
 from sanrig.environment import bare_environment
 from sanrig.findings.symbols.symbolizer import find_symbolizer
 from sanrig.proof.host import run_checks
-from sanrig.settings import Profile, Request
+from sanrig.settings import Request
 from sanrig.settings.profiles import BUILT_IN
 from sanrig.toolchain import Toolchain, detect
 
 Echo = Callable[[str], object]
-_USUAL = tuple(BUILT_IN[name] for name in ("asan", "ubsan", "tsan", "lsan", "msan", "valgrind"))
+_USUAL = tuple(profile for profile in BUILT_IN.values() if len(profile.checkers) == 1 and not profile.cuda)
 EXAMPLES = """\b
 Examples:
   sanrig doctor

@@ -14,9 +14,10 @@ from sanrig.commands import options
 from sanrig.commands.flags import toolchain_without_build
 from sanrig.commands.help import SectionedCommand
 from sanrig.core.errors import UsageError
+from sanrig.core.profile import Profile
 from sanrig.environment import Launch, bare_environment
 from sanrig.environment.libraries import library_path
-from sanrig.settings import Profile, Request
+from sanrig.settings import Request
 from sanrig.stages import preparation
 from sanrig.stages.runs import aside, session
 

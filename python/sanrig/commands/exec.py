@@ -19,6 +19,7 @@ from sanrig.build.built_programs import built_program
 from sanrig.build.identify import identify
 from sanrig.build.result import Build
 from sanrig.build.workspace import cache_dir
+from sanrig.checkers.sanitizers import occasions
 from sanrig.commands import options
 from sanrig.commands.env import launch_in, only_profile
 from sanrig.commands.help import FOLDERS
@@ -108,7 +109,7 @@ def _collect(collector: Collector, event: Event) -> None:
 def _trace(build: Build, run_env: RunEnv, argv: Sequence[str]) -> int:
     """Reports go to the terminal, and an error aborts, so that a debugger stops on it."""
     print("Leaks are not checked: LeakSanitizer cannot work under a tracer.", file=sys.stderr)
-    stop = tuple((name, "abort_on_error=1") for name in ("ASAN_OPTIONS", "TSAN_OPTIONS"))
+    stop = tuple(occasions.IN_A_DEBUGGER.items())
     env = replace(run_env, checks_leaks=False).variables(replace(launch_in(build), given=stop))
     _locate(argv[0], env)
     return _shell_code(run_in_foreground(argv, env=env))

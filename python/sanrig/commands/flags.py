@@ -14,7 +14,8 @@ from sanrig.commands import options
 from sanrig.commands.help import SectionedCommand
 from sanrig.core import owned
 from sanrig.core.errors import UsageError
-from sanrig.settings import Profile, Request
+from sanrig.core.profile import Profile
+from sanrig.settings import Request
 from sanrig.toolchain import Stage, Toolchain
 
 _HEADINGS = {

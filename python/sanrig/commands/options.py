@@ -7,7 +7,8 @@ from typing import Any, get_args
 import click
 
 from sanrig.commands.help import BUILDING, CHECKING, CI, FOLDERS, F, SectionedCommand
-from sanrig.settings.schema import Kind, parse_size
+from sanrig.settings.build_systems import KindName
+from sanrig.settings.schema import parse_size
 
 FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 FILE = click.Path(dir_okay=False, resolve_path=True, path_type=Path)
@@ -77,7 +78,7 @@ def building(function: F) -> F:
             callback=_defines,
             help="An option for CMake, Meson, configure or make.",
         ),
-        BUILDING.option("--kind", type=click.Choice(get_args(Kind)), help="The build system. Default: detected."),
+        BUILDING.option("--kind", type=click.Choice(get_args(KindName)), help="The build system. Default: detected."),
         BUILDING.option("--build-command", metavar="CMD", help="A shell command that builds a copy of the sources."),
         BUILDING.option(
             "--test-command", metavar="CMD", help="A shell command to run in place of the registered tests."

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from sanrig.checkers.sanitizers import occasions
 from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Finding, SetAside
 from sanrig.engine.accounting import BadExit
@@ -15,7 +16,6 @@ from sanrig.frameworks.suite import Test
 # A death test may crash, or touch memory that the project has poisoned. Any other report is a bug on its way there.
 _DELIBERATE = (FindingKind.STACK_OVERFLOW, FindingKind.USE_AFTER_POISON, FindingKind.LIBRARY_ASSERTION)
 _WANTED_OUTPUT = re.compile(r"died but not with expected error\.\s+Expected: (.*)")
-_WITHOUT_EXIT_CODES = (("TSAN_OPTIONS", "report_bugs=0"), ("LSAN_OPTIONS", "detect_leaks=0"))
 
 
 def without_expected_deaths(
@@ -118,6 +118,6 @@ def find_own_verdict(run: SuiteRun, attempt: Attempt, findings: Sequence[Finding
     """A known finding must not hide a failure by taking over the exit code."""
     if attempt.evidence.ended_process or not all(map(run.results.is_known, findings)):
         return
-    options = replace(attempt.job.options, may_fork=False, variables=_WITHOUT_EXIT_CODES)
+    options = replace(attempt.job.options, may_fork=False, variables=tuple(occasions.NO_REPORTS_AT_EXIT.items()))
     second = yield from run.attempt(attempt.tests[:1], "for its own verdict, without its known findings", options)
     run.results.record(attempt.tests[0], second.alone())

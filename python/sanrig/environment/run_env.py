@@ -11,7 +11,7 @@ from sanrig.checkers.options import Option
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
 from sanrig.core.platforms import Loader
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import Toolchain
 
 
@@ -88,8 +88,6 @@ class RunEnv:
             yield f"What your options turn off: {text}."
         if kept := [text for text in self.built_in_options if text.partition("=")[0] not in options.ESSENTIAL]:
             yield f"What the options in the project's binaries turn off: {', '.join(kept)}."
-        if self.replaces_new and "address" in self.profile.sanitizers:
-            yield "Mismatches between new, malloc, delete and free: the project replaces operator new."
         if self.suppression_files or self.needs_names:
             yield "Whatever matches a suppression."
 
@@ -100,11 +98,11 @@ class RunEnv:
 
     def ends_process(self, kind: FindingKind) -> bool:
         """Whether a finding of this kind stops its process. A tool such as Valgrind never does."""
-        return not self.profile.tool and kind.is_fatal
+        return self._checkers_end_process and kind.is_fatal
 
     def sets_exit_code(self, kind: FindingKind) -> bool:
         """Whether the exit code says nothing about the test after a finding of this kind."""
-        return not self.profile.tool and kind.sets_exit_code
+        return self._checkers_end_process and kind.sets_exit_code
 
     def user_options(self, variable: str, launch: Launch) -> dict[str, str]:
         """The shell's, then the profile's, then the test's."""
@@ -134,15 +132,19 @@ class RunEnv:
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.profile, self.toolchain, self.base, self.checks_leaks, self.has_cuda)
+        return Setup(self.profile, self.toolchain, self.base, self.checks_leaks, self.has_cuda, self.replaces_new)
 
     @property
     def loader(self) -> Loader:
         return self.toolchain.loader
 
+    @property
+    def _checkers_end_process(self) -> bool:
+        return all(checker.ends_process for checker in checkers_of(self.profile))
+
     def _emulator_entries(self) -> Iterator[EnvVariable]:
         for name, value in self.toolchain.emulator_env.items():
-            if name == "WINEDLLOVERRIDES" and "address" in self.profile.sanitizers:
+            if name == "WINEDLLOVERRIDES" and self.toolchain.patches_c_library(self.profile):
                 reason = "ASan can patch only Microsoft's C library, which sanrig puts beside each program"
                 yield EnvVariable(name, f"{value};ucrtbase,vcruntime140=n,b", (reason,))
             else:
@@ -187,11 +189,7 @@ class RunEnv:
         return list(dict.fromkeys(filter(None, [*first, *launch.preload])))
 
     def _option_variables(self) -> dict[str, str]:
-        """ASan also reads LSAN_OPTIONS, and clang's ASan and TSan read UBSAN_OPTIONS. Those come last, so they win."""
-        names = {*self.profile.sanitizers, *(["leak", "address"] if self.profile.finds_leaks else [])}
-        if "UBSAN_OPTIONS" in self.base and names:
-            names.add("undefined")
-        return {name: variable for name, variable in options.VARIABLES.items() if name in names}
+        return options.variables_read(self.profile, self.base)
 
     def _sanitizer_entries(self, launch: Launch) -> Iterator[EnvVariable]:
         variables = self._option_variables()
@@ -210,21 +208,12 @@ class RunEnv:
             yield EnvVariable(variable, text, tuple(f"{option.name}: {option.reason}" for option in final.values()))
 
     def _defaults(self, sanitizer: str) -> Iterator[Option]:
-        yield from CHECKERS[sanitizer].options
+        yield from CHECKERS[sanitizer].options(self.setup)
         for needs in self.needs:
             yield from needs.options
-        if sanitizer in ("address", "leak") and self.has_leak_sanitizer:
-            yield Option("detect_leaks", "1", "also where a program's built-in options say otherwise")
         for name in (text.partition("=")[0] for text in self.built_in_options):
             if name in options.ESSENTIAL:
                 yield Option(name, options.ESSENTIAL[name], "a binary's built-in options would blind the sanitizer")
-        if sanitizer == "address" and self.replaces_new:
-            yield Option("alloc_dealloc_mismatch", "0", "ASan's forms of delete do not forward to the project's own")
-        if sanitizer == "address" and self.has_cuda:
-            yield Option("protect_shadow_gap", "0", "CUDA maps memory there, and would say that it is out of memory")
-        # A 32-bit process must say that it ran out of address space, so that its shard can be split.
-        if sanitizer in ("address", "thread", "leak", "memory") and self.toolchain.machine != "x86":
-            yield Option("allocator_may_return_null", "1", "an impossible allocation fails as it does without checks")
 
     def _suppressions(self, variable: str, launch: Launch) -> Iterator[Option]:
         is_tests_own = "suppressions=" in (dict(launch.given).get(variable) or "")

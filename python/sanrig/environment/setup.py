@@ -9,19 +9,20 @@ from sanrig.build.injection import inside_install
 from sanrig.build.injection.linked import coverage_preloads
 from sanrig.build.inventory import AVX512, BUILT_IN_OPTION, OWN_DELETE, OWN_SUPPRESSIONS
 from sanrig.build.result import Build, Installed
-from sanrig.build.sources.places import BUILT_IN_A_COPY, redirected
+from sanrig.build.sources.places import redirected
 from sanrig.build.systems.package.install import source_parent
 from sanrig.build.workspace import host_settings
 from sanrig.checkers import Built, checkers_of, options
 from sanrig.checkers.sanitizers.cuda_driver import DRIVER_RULES
 from sanrig.core import files
+from sanrig.core.profile import Profile
 from sanrig.environment.dsyms import link_dsyms
 from sanrig.environment.libraries import library_path
 from sanrig.environment.run_env import EnvVariable, Launch, RunEnv
 from sanrig.findings import suppressions
 from sanrig.findings.symbols.symbolizer import find_symbolizer
 from sanrig.inside.bootstrap import UNCLAIMED_LOGS
-from sanrig.settings import Profile, Settings
+from sanrig.settings import Settings
 from sanrig.toolchain import Toolchain
 
 
@@ -69,7 +70,7 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
 
 
 def _inherited(build: Build, bare: RunEnv) -> Mapping[str, str]:
-    if build.project.kind not in BUILT_IN_A_COPY:
+    if not build.project.is_built_in_a_copy:
         return bare.base
     tree = build.tree.path
     real = tree.resolve()

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from sanrig.build.result import Build
+from sanrig.checkers.options import with_options
+from sanrig.checkers.sanitizers import occasions
 from sanrig.core.exits import Stop
 from sanrig.core.process import Command, spawn, supervise
 from sanrig.execute.context import RunContext
@@ -62,9 +64,7 @@ def _listing(context: RunContext, launcher: Launcher, suite: Suite, argv: tuple[
     """Never cached: cases made from data files change while the program does not."""
     folder = context.new_log_folder()
     launcher.listings[folder] = suite
-    variables = context.env.variables(launcher.launch(suite, folder))
-    variables["LSAN_OPTIONS"] = "detect_leaks=0"
-    variables["TSAN_OPTIONS"] = variables.get("TSAN_OPTIONS", "") + ":exitcode=0"
+    variables = with_options(context.env.variables(launcher.launch(suite, folder)), occasions.LISTING)
     output, deadline = bytearray(), time.monotonic() + LISTING_SECONDS
 
     def should_stop() -> Stop | None:

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from sanrig.checkers.log_folder import log_files
 from sanrig.checkers.logs.log_files import SANITIZER_LOG
 from sanrig.checkers.logs.processes import read_processes
+from sanrig.checkers.options import with_options
+from sanrig.checkers.sanitizers import occasions
 from sanrig.core.exits import Exit, Stop
 from sanrig.core.model import Invocation, Span, Status
 from sanrig.core.process import spawn
@@ -92,8 +94,8 @@ class RunnerRun:
         variables[programs.RUNNER] = str(self._folder)
         if options.adjust and self._job.tests[0].is_goal:  # a trial of a goal takes all its programs as one test
             variables[programs.RUNNER] = ""
-        if "TSAN_OPTIONS" in variables and not self._job.suite.listed:  # or a race would stop the runner
-            variables["TSAN_OPTIONS"] += ":exitcode=0"
+        if not self._job.suite.listed:  # a race would stop the runner
+            variables = with_options(variables, occasions.NO_RACE_EXIT_CODE)
         if options.may_start:
             variables[programs.SELECTS] = "1"
         if options.on_error is not OnError.STOP:

@@ -29,7 +29,7 @@ _LISTED = "It happened as the program listed its cases."
 
 def worker_count(context: RunContext) -> int:
     settings, build = context.request.settings, context.build
-    is_wine_asan = build.toolchain.uses_wine and "address" in build.profile.sanitizers
+    is_wine_asan = build.toolchain.patches_c_library(build.profile)
     return settings.jobs or default_workers(WINE_ASAN_MIB if is_wine_asan else settings.max_rss)
 
 

@@ -88,7 +88,7 @@ def _prepare(env: RunEnv, program: Path, prebuilt: Path | None) -> Problem | Non
         return None  # CMake has already built a program with this toolchain file
     try:
         _start_emulator(env)
-        if toolchain.uses_wine and "address" in profile.sanitizers:
+        if toolchain.patches_c_library(profile):
             from sanrig.environment.dlls import stage_c_library
 
             stage_c_library(toolchain, program.parent)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from sanrig.build.inventory import EXPORTED_MALLOC, OWN_MALLOC, Artifact
 from sanrig.build.result import Build
+from sanrig.checkers import checkers_of
 from sanrig.core.model import Problem
 from sanrig.proof.link_inputs import link_inputs
 
@@ -15,7 +16,7 @@ _TRUE = ("ON", "1", "TRUE", "YES")
 
 def own_allocators(artifacts: Iterable[Artifact], build: Build) -> dict[str, str]:
     """The function that each such binary replaces, by its file name."""
-    if set(build.profile.checkers) <= {"undefined", "compute-sanitizer"}:
+    if not any(checker.needs_own_malloc for checker in checkers_of(build.profile)):
         return {}
     own_heap = link_inputs(build).own_heap
     replaced = {}

@@ -8,8 +8,8 @@ from sanrig.build.tree import first_error
 from sanrig.checkers import flag_set
 from sanrig.core.model import Problem
 from sanrig.core.process import Command, capture
+from sanrig.core.profile import Profile
 from sanrig.inside.launcher.main import rewritten_for
-from sanrig.settings import Profile
 from sanrig.toolchain import Toolchain
 
 SOURCE = Path(__file__).with_name("probe.c")

@@ -1,8 +1,8 @@
 """What the user asks for: settings files, profiles and options."""
 
 from sanrig.settings.loading import load
-from sanrig.settings.profiles import Profile, resolve_profile
+from sanrig.settings.profiles import resolve_profile
 from sanrig.settings.request import Partition, Request
 from sanrig.settings.schema import Settings
 
-__all__ = ["Partition", "Profile", "Request", "Settings", "load", "resolve_profile"]
+__all__ = ["Partition", "Request", "Settings", "load", "resolve_profile"]

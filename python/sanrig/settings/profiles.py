@@ -1,61 +1,20 @@
-"""A profile says what is wanted from a build. The flag tables say how to get it."""
+"""The built-in profiles, and the user's own, which inherit from them."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import field, replace
-from pathlib import Path
+from dataclasses import replace
 
+from sanrig.checkers import CHECKERS
 from sanrig.core.errors import UsageError, suggest
-from sanrig.core.frozen import frozen
-from sanrig.settings.schema import Optimization, ProfileSettings, Sanitizer
+from sanrig.core.profile import Profile
+from sanrig.settings.schema import ProfileSettings
 
-
-@frozen
-class Profile:
-    name: str
-    sanitizers: tuple[Sanitizer, ...] = ()
-    optimize: Optimization = "1"
-    harden: bool = False
-    tool: str | None = None  # the checker that tests run under, where that is no sanitizer
-    cuda: bool = False  # as if with --cuda
-    coverage: bool = False  # counts the lines that run
-    cxx_library: Path | None = None  # for MSan
-    build_type: str | None = None  # None leaves the choice to the kind of project
-    compile_flags: tuple[str, ...] = ()
-    link_flags: tuple[str, ...] = ()
-    defines: dict[str, str] = field(default_factory=dict)
-    env: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def checkers(self) -> tuple[str, ...]:
-        return (self.tool,) if self.tool else self.sanitizers
-
-    @property
-    def instruments(self) -> tuple[Sanitizer, ...]:
-        """The sanitizers that change the compiled code."""
-        return tuple(name for name in self.sanitizers if name != "leak")
-
-    @property
-    def finds_leaks(self) -> bool:
-        return "address" in self.sanitizers or "leak" in self.sanitizers
-
-
-BUILT_IN = {
-    profile.name: profile
-    for profile in (
-        Profile("asan", ("address",)),
-        Profile("ubsan", ("undefined",)),
-        Profile("asan-ubsan", ("address", "undefined")),
-        Profile("tsan", ("thread",)),
-        Profile("lsan", ("leak",), optimize="2"),
-        # The optimizer gives an uninitialized variable whichever value suits it, and the bug is gone.
-        Profile("msan", ("memory",), optimize="0"),
-        Profile("valgrind", tool="valgrind", optimize="0"),
-        Profile("cuda-memcheck", tool="compute-sanitizer", cuda=True),
-        Profile("debug", optimize="0", build_type="Debug"),
-        Profile("release", optimize="3", harden=True, build_type="Release"),
-    )
-}
+_PROFILES = (
+    *(profile for checker in CHECKERS.values() for profile in checker.profiles),
+    Profile("debug", optimize="0", build_type="Debug"),
+    Profile("release", optimize="3", harden=True, build_type="Release"),
+)
+BUILT_IN = {profile.name: profile for profile in _PROFILES}
 
 
 def resolve_profile(name: str, custom: Mapping[str, ProfileSettings]) -> Profile:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from sanrig.core.errors import UsageError
 from sanrig.core.frozen import frozen
+from sanrig.core.profile import Profile
 from sanrig.settings.loading import load
-from sanrig.settings.profiles import Profile, resolve_profile
+from sanrig.settings.profiles import resolve_profile
 from sanrig.settings.schema import Settings
 
 MOST_PARTITIONS = 10_000

@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Literal, NewType
 
 from sanrig.core.frozen import frozen
+from sanrig.core.profile import Optimization, Sanitizer
+from sanrig.settings.build_systems import KindName
 
 SETTINGS_VERSION = 1
 
-Kind = Literal["cmake", "package", "meson", "autotools", "make", "command"]
-Sanitizer = Literal["address", "undefined", "thread", "leak", "memory"]
-Optimization = Literal["0", "1", "2", "3", "g", "s"]
 Leaks = Literal["off", "check", "growth"]
 Platform = Literal["linux", "windows", "macos"]
 Mebibytes = NewType("Mebibytes", int)
@@ -115,7 +114,7 @@ class Settings:
     """The version of this format."""
 
     # What is built
-    kind: Kind | None = None
+    kind: KindName | None = None
     """The build system. Default: detected from the files."""
     build_command: str | None = None
     """A shell command that builds a copy of the sources."""

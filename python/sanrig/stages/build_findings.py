@@ -11,10 +11,11 @@ from sanrig.checkers.logs.runtime_errors import problems
 from sanrig.core.events import Unchecked
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Problem, SetAside
+from sanrig.core.profile import Profile
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.proof.instrumentation import some
 from sanrig.runners.programs import Program
-from sanrig.settings import Profile, Request
+from sanrig.settings import Request
 from sanrig.stages.reproduce import reproduce_command
 
 

@@ -17,6 +17,7 @@ from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Remark, Unchecked
 from sanrig.core.frozen import frozen
+from sanrig.core.profile import Profile
 from sanrig.environment import RunEnv, bare_environment, environment_for
 from sanrig.environment.setup import suppression_rules
 from sanrig.findings.from_reports import FindingBuilder
@@ -24,7 +25,7 @@ from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.proof.host import problems_with
 from sanrig.proof.instrumentation import verify_build
-from sanrig.settings import Profile, Request, Settings
+from sanrig.settings import Request, Settings
 from sanrig.stages import build_findings
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sanrig.checkers.options import VARIABLES
 from sanrig.core.masking import Secrets
-from sanrig.settings import Profile, Request
+from sanrig.core.profile import Profile
+from sanrig.settings import Request
 
 # The options that change what is built or found.
 _CARRIED = (

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import gnu, msvc, nvcc
 from sanrig.toolchain.model import Toolchain
 from sanrig.toolchain.table import Flag, FlagSet, Row, Stage, select

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sanrig.core.frozen import frozen
 from sanrig.core.platforms import HOST, PLATFORMS, Loader, Platform
+from sanrig.core.profile import Profile
 
 
 @frozen
@@ -59,6 +60,10 @@ class Toolchain:
     def c_command(self) -> tuple[str, ...]:
         """Compiles C for the target."""
         return (*self.cc, "-m32") if self.arch == "x86" and self.family != "msvc" else self.cc
+
+    def patches_c_library(self, profile: Profile) -> bool:
+        """Whether ASan runs under Wine. It then needs Microsoft's C library, and gigabytes for each process."""
+        return self.uses_wine and "address" in profile.sanitizers
 
     def runtime(self, sanitizers: tuple[str, ...]) -> str | None:
         """The library that must come first in a process that uses these sanitizers."""

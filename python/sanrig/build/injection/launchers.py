@@ -21,6 +21,7 @@ from sanrig.build.steps import journal_folder
 from sanrig.build.tools import tool
 from sanrig.build.tree import Tree
 from sanrig.checkers.options import as_builds_own
+from sanrig.checkers.sanitizers import occasions
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.platforms import HOST
@@ -31,14 +32,6 @@ _LINK_GUARD = [sys.executable, "-P", "-m", "sanrig.build.injection.link_guard"]
 _USUAL_NAMES = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 _LANGUAGES = ("C", "CXX", "CUDA")
 _STEPS = ("COMPILER", "LINKER")
-# No report but a fatal one may stop a build. On Linux, `build_logs` puts options in their place that log them.
-_BUILD_OPTIONS = {
-    "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=0:detect_odr_violation=0",
-    "LSAN_OPTIONS": "detect_leaks=0",
-    "MSAN_OPTIONS": "poison_in_malloc=0:poison_in_free=0",
-    "TSAN_OPTIONS": "report_bugs=0",
-    "UBSAN_OPTIONS": "halt_on_error=0",
-}
 
 
 def policy(flags: FlagSet, toolchain: Toolchain | None = None) -> FlagPolicy:
@@ -126,7 +119,7 @@ def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]
 def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:
     folder = tree.path / "bin"
     variables = {
-        **as_builds_own(_BUILD_OPTIONS),
+        **as_builds_own(occasions.IN_A_BUILD),
         **toolchain.emulator_env,
         "PATH": os.pathsep.join([str(folder), *os.get_exec_path()]),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(tree.inside), os.environ.get("PYTHONPATH")])),

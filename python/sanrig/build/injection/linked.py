@@ -8,7 +8,7 @@ from sanrig.build.tree import Tree
 from sanrig.checkers.registry import checkers_of
 from sanrig.core import files
 from sanrig.core.frozen import frozen
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import Toolchain
 
 FOLDER = INSIDE / "native" / "linked"

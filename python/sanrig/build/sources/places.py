@@ -10,7 +10,6 @@ from sanrig.build.sources.repository import top_of
 from sanrig.core import files, owned
 
 TOP = "project"  # the copy of the repository's top folder, or of the project's if it is in none
-BUILT_IN_A_COPY = ("autotools", "make", "command")
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".sanrig", ".deps", ".libs", "autom4te.cache", "__pycache__"}
 BUILD_FOLDER_MARKS = (owned.MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private")
 _SIBLING = re.compile(r"(?:^|[\s=)}]|-[IL])/?\.\./([\w+-][\w.+-]*)")

@@ -1,26 +1,18 @@
-"""The kinds of project. Each is a module here with a `KIND`, and is imported when it is first asked about."""
+"""The kinds of project. `settings/build_systems.py` lists them."""
 
 from importlib import import_module
 
 from sanrig.build.result import Build
 from sanrig.build.systems.protocols import Kind, TestSource
 from sanrig.core.model import Problem
-from sanrig.settings import Request, Settings, schema
+from sanrig.settings import Request, Settings
+from sanrig.settings.build_systems import BUILD_SYSTEMS, KindName
 
-# Where a folder has the files of several, the first wins. No file marks "command": a setting does.
-_MODULES: dict[schema.Kind, str] = {
-    "package": "package.system",
-    "cmake": "cmake.system",
-    "meson": "meson",
-    "autotools": "autotools",
-    "make": "make.system",
-    "command": "command",
-}
-KINDS = tuple(name for name in _MODULES if name != "command")
+KINDS = tuple(name for name in BUILD_SYSTEMS if name != "command")  # no file marks that one: a setting does
 
 
-def kind_named(name: schema.Kind) -> Kind:
-    kind: Kind = import_module(f"{__name__}.{_MODULES[name]}").KIND
+def kind_named(name: KindName) -> Kind:
+    kind: Kind = import_module(BUILD_SYSTEMS[name]).KIND
     return kind
 
 

@@ -161,4 +161,4 @@ def _has_files(root: Path) -> bool:
 
 
 _NO_TESTS = Problem("'make check' has no tests to run.", "List them in TESTS, or give --test-command.")
-KIND = Kind("configure.ac", _has_files, Autotools, TestsInCopy(_NO_TESTS))
+KIND = Kind("configure.ac", _has_files, Autotools, TestsInCopy(_NO_TESTS), builds_in_a_copy=True)

@@ -112,4 +112,4 @@ def _in_shell(command: str) -> tuple[str, ...]:
     return (*HOST.shell, command)
 
 
-KIND = Kind("build command", lambda root: True, OwnBuild, RegisteredTests(), is_searched=False)
+KIND = Kind("build command", lambda root: True, OwnBuild, RegisteredTests(), is_searched=False, builds_in_a_copy=True)

@@ -47,4 +47,5 @@ class Kind:
     tests: TestSource
     is_likely: Callable[[Path], bool] = lambda root: True  # asked only when the user names no kind
     needs_python: bool = False
+    builds_in_a_copy: bool = False  # of the sources, because it writes among them
     is_searched: bool = True  # configuring is a step of its own, after which it can tell whether it has tests

@@ -13,6 +13,7 @@ from sanrig.core.errors import CannotVouch
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Problem
 from sanrig.core.process import Command, capture
+from sanrig.core.profile import Profile
 from sanrig.toolchain.table import Row, Stage
 
 TOOL = "compute-sanitizer"
@@ -91,6 +92,8 @@ COMPUTE_SANITIZER = Checker(
     title=TOOL,
     platforms={"linux": GNU, "windows": MSVC_LIKE},
     elsewhere="CUDA needs Linux, or Windows with MSVC.",
+    profiles=(Profile("cuda-memcheck", tool=TOOL, cuda=True),),
+    ends_process=False,
     probes=(Probe("device", FindingKind.INVALID_GLOBAL_WRITE, _build_probe, _diagnose),),
     log=MEMCHECK_LOG,
     read_log=_read_log,

@@ -15,6 +15,7 @@ from sanrig.checkers.sanitizers import runtimes
 from sanrig.checkers.sanitizers.cxx_library import LIBRARY_CHECKS
 from sanrig.core import binary
 from sanrig.core.errors import CannotVouch
+from sanrig.core.profile import Profile
 from sanrig.toolchain.table import Row, Stage
 
 _USE_VALGRIND = "Use -p valgrind, which needs nothing rebuilt"
@@ -77,6 +78,9 @@ MEMORY = Checker(
     title="memory sanitizer",
     platforms={"linux": ("clang",)},
     elsewhere="MSan needs Linux and clang: install clang, or name it in CC. '-p valgrind' works with gcc too.",
+    # The optimizer gives an uninitialized variable whichever value suits it, and the bug is gone.
+    profiles=(Profile("msan", ("memory",), optimize="0"),),
+    needs_own_malloc=True,
     probes=(runtimes.UNINITIALIZED_PROBE,),
     log=SANITIZER_LOG,
     read_log=runtimes.read_log,
@@ -84,5 +88,6 @@ MEMORY = Checker(
     # Not absurd_new.c: MSan's operator new is linked statically, so nothing can come before it.
     linked=(*runtimes.LINKED, "deep_stack.c"),
     needs=_needs,
+    options=runtimes.allocator_options,
     unchecked=runtimes.unchecked,
 )

@@ -14,6 +14,7 @@ from sanrig.checkers.sanitizers.cxx_library import LIBRARY_CHECKS
 from sanrig.checkers.sanitizers.fake_stack import needs_for_avx512
 from sanrig.checkers.sanitizers.openmp import needs_for_openmp
 from sanrig.core.kinds import FindingKind
+from sanrig.core.profile import Profile
 from sanrig.findings.reports import Report
 from sanrig.toolchain.table import Row, Stage
 
@@ -59,6 +60,8 @@ def unchecked(setup: Setup) -> Iterator[str]:
         yield "Reads of uninitialized memory: '-p valgrind' checks them."
     if "address" in setup.profile.sanitizers and _lacks_annotations(setup):
         yield "Overflows within the capacity of a vector or a string: Microsoft's annotations are off."
+    if "address" in setup.profile.sanitizers and setup.replaces_new:
+        yield "Mismatches between new, malloc, delete and free: the project replaces operator new."
     if setup.has_cuda:
         yield "Device code: the sanitizer sees only the host. '-p cuda-memcheck' checks the GPU."
 
@@ -75,11 +78,40 @@ def _lacks_annotations(setup: Setup) -> bool:
     return setup.toolchain.is_msvc_like and not is_undone
 
 
+def _address_options(setup: Setup) -> Iterator[Option]:
+    yield Option("detect_stack_use_after_return", "1", "off by default in older runtimes")
+    yield Option("check_initialization_order", "1", "finds globals that are read before their constructor")
+    yield from _leak_options(setup)
+    if setup.replaces_new:
+        yield Option("alloc_dealloc_mismatch", "0", "ASan's forms of delete do not forward to the project's own")
+    if setup.has_cuda:
+        yield Option("protect_shadow_gap", "0", "CUDA maps memory there, and would say that it is out of memory")
+
+
+def _leak_options(setup: Setup) -> Iterator[Option]:
+    yield _DEEP_STACKS
+    yield _NO_TLS_GUESS
+    if setup.toolchain.platform.has_leak_sanitizer:
+        yield Option("detect_leaks", "1", "also where a program's built-in options say otherwise")
+    yield from allocator_options(setup)
+
+
+def allocator_options(setup: Setup) -> Iterator[Option]:
+    # A 32-bit process must say that it ran out of address space, so that its shard can be split.
+    if setup.toolchain.machine != "x86":
+        yield Option("allocator_may_return_null", "1", "an impossible allocation fails as it does without checks")
+
+
 ADDRESS = Checker(
     name="address",
     title="address sanitizer",
     platforms={"linux": GNU, "darwin": GNU, "windows": ("clang", *MSVC_LIKE)},
     elsewhere=_ON_WINDOWS,
+    profiles=(
+        Profile("asan", ("address",)),
+        Profile("asan-ubsan", ("address", "undefined")),
+    ),
+    needs_own_malloc=True,
     probes=(Probe("address", FindingKind.HEAP_BUFFER_OVERFLOW), LEAK_PROBE),
     tracks_heap=True,
     log=SANITIZER_LOG,
@@ -99,12 +131,7 @@ ADDRESS = Checker(
     ),
     linked=(*LINKED, "absurd_new.c"),
     needs=needs_for_avx512,
-    options=(
-        Option("detect_stack_use_after_return", "1", "off by default in older runtimes"),
-        Option("check_initialization_order", "1", "finds globals that are read before their constructor"),
-        _DEEP_STACKS,
-        _NO_TLS_GUESS,
-    ),
+    options=_address_options,
     unchecked=unchecked,
 )
 
@@ -113,6 +140,8 @@ LEAK = Checker(
     title="leak sanitizer",
     platforms={"linux": GNU},
     elsewhere="Use -p asan here, and check leaks on Linux.",
+    profiles=(Profile("lsan", ("leak",), optimize="2"),),
+    needs_own_malloc=True,
     probes=(LEAK_PROBE,),
     tracks_heap=True,
     log=SANITIZER_LOG,
@@ -122,7 +151,7 @@ LEAK = Checker(
         *LIBRARY_CHECKS,
     ),
     linked=(*LINKED, "absurd_new.c"),
-    options=(_DEEP_STACKS, _NO_TLS_GUESS),
+    options=_leak_options,
     unchecked=unchecked,
 )
 
@@ -131,6 +160,7 @@ UNDEFINED = Checker(
     title="undefined sanitizer",
     platforms={"linux": GNU, "darwin": GNU, "windows": ("clang", "clang-cl")},
     elsewhere=_ON_WINDOWS,
+    profiles=(Profile("ubsan", ("undefined",)),),
     probes=(Probe("undefined", FindingKind.SIGNED_INTEGER_OVERFLOW),),
     log=SANITIZER_LOG,
     read_log=read_log,
@@ -140,7 +170,7 @@ UNDEFINED = Checker(
     ),
     linked=LINKED,
     needs=_needs_for_wrapv,
-    options=(
+    options=lambda setup: (
         Option("print_stacktrace", "1", "a stack leads from a header to the project's code"),
         Option("report_error_type", "1", "names the kind of each report"),
     ),
@@ -152,15 +182,18 @@ THREAD = Checker(
     title="thread sanitizer",
     platforms={"linux": GNU, "darwin": GNU},
     elsewhere=_ON_WINDOWS,
+    profiles=(Profile("tsan", ("thread",)),),
+    needs_own_malloc=True,
     probes=(Probe("thread", FindingKind.DATA_RACE),),
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=LIBRARY_CHECKS,
     linked=(*LINKED, "absurd_new.c", "overlap.c"),
     needs=needs_for_openmp,
-    options=(
+    options=lambda setup: (
         Option("second_deadlock_stack", "1", "shows where both locks were taken"),
         Option("atexit_sleep_ms", "100", "the default waits a second in each process that leaves a thread running"),
+        *allocator_options(setup),
     ),
     unchecked=unchecked,
 )

@@ -16,6 +16,7 @@ from sanrig.checkers.valgrind import interpreter_noise
 from sanrig.checkers.valgrind.xml_log import is_finished, parse_valgrind, program_in, suppressions_in
 from sanrig.core.kinds import FindingKind, SetAsideKind
 from sanrig.core.model import Problem, SetAside
+from sanrig.core.profile import Profile
 from sanrig.findings.reports import Report
 from sanrig.toolchain.table import Row, Stage
 
@@ -154,6 +155,9 @@ VALGRIND = Checker(
     platforms={"linux": GNU},
     elsewhere="Check uninitialized reads on Linux.",
     packages=("valgrind",),
+    profiles=(Profile("valgrind", tool=TOOL, optimize="0"),),
+    needs_own_malloc=True,
+    ends_process=False,
     probes=(replace(UNINITIALIZED_PROBE, diagnose=_diagnose), replace(LEAK_PROBE, diagnose=_diagnose)),
     tracks_heap=True,
     log="valgrind-",

@@ -148,4 +148,11 @@ def _has_native_sources(root: Path) -> bool:
 
 
 NO_TESTS = Problem("The Makefile has no 'check' or 'test' goal.", "Say what runs the tests with --test-command.")
-KIND = Kind("Makefile", lambda root: bool(makefile_in(root)), PlainMake, TestsInCopy(NO_TESTS), _has_native_sources)
+KIND = Kind(
+    "Makefile",
+    lambda root: bool(makefile_in(root)),
+    PlainMake,
+    TestsInCopy(NO_TESTS),
+    _has_native_sources,
+    builds_in_a_copy=True,
+)

@@ -12,7 +12,7 @@ from sanrig.build.tree import Tree
 from sanrig.core import files
 from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, capture
-from sanrig.settings import Profile
+from sanrig.core.profile import Profile
 from sanrig.toolchain import Toolchain
 
 _SYMBOLS = ("-Cdebuginfo=2", "-Cstrip=none", "-Cforce-frame-pointers=yes")
