@@ -13,7 +13,7 @@ from sanrig.core.errors import ExitCode
 from sanrig.core.events import CaseFinished, Detail, Event, Progress, Remark, StageStarted, TestsPlanned
 from sanrig.core.model import Baseline, Finding, Problem, Status, TestResult
 from sanrig.report import coverage
-from sanrig.report.known import Known
+from sanrig.report.known import BaselineMatcher
 from sanrig.report.summary import Summary
 from sanrig.report.text import (
     Line,
@@ -44,7 +44,7 @@ _RUNNER_COMMAND = re.compile(r"(?m)(^[^\S\n]*:(?=:)|#(?=#(?:vso)?\[))")  # as Gi
 class Terminal:
     def __init__(self, verbose: bool = False, baseline: Baseline | None = None) -> None:
         self._is_verbose = verbose
-        self._known = Known(baseline or Baseline())
+        self._known = BaselineMatcher(baseline or Baseline())
         self._live: LiveDisplay | None = None
         self._stage = ""
         self._planned = self._repeats = 0
