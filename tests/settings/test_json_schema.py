@@ -36,7 +36,7 @@ def test_the_defaults_are_the_models(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        'profiles = "tsan"\nmax-rss = "2G"\ntimeout = 3\nTimeout_Factor = 2',
+        'profiles = "tsan"\nmax-rss = "2G"\ntimeout = 3\ntimeout-factor = 2',
         'defines = { A = true, B = 1, C = "x" }',
         '[profile.mine]\noptimize = 2\nsanitizers = ["address"]',
         '[ci.job.odd]\nplatform = "windows"',

@@ -21,7 +21,6 @@ _PLAIN: dict[object, Schema] = {
     Mebibytes: {"type": ["integer", "string"]},
 }
 _SCALAR: Schema = {"type": ["string", "number", "boolean"]}  # as a define or a variable may be written
-_OTHER_SPELLINGS = "[_A-Z]"  # sanrig accepts these keys, and an editor should not offer them
 
 
 def json_schema() -> Schema:
@@ -40,12 +39,7 @@ def _table(model: type) -> Schema:
         elif field.default and isinstance(field.default, tuple):
             schema["default"] = list(field.default)
         properties[field.name.replace("_", "-")] = schema
-    return {
-        "type": "object",
-        "properties": properties,
-        "patternProperties": {_OTHER_SPELLINGS: {}},
-        "additionalProperties": False,
-    }
+    return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
 def _value(kind: Any) -> Schema:
