@@ -7,7 +7,7 @@ import pytest
 from sanrig.checkers.logs.sanitizer_reports import parse
 from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Finding, SetAside
-from sanrig.core.records import Malformed
+from sanrig.core.validation import Malformed
 from sanrig.report import json_file
 from sanrig.report.reading import parse_report
 from sanrig.report.summary import Summary

@@ -147,7 +147,7 @@ def test_recording_needs_a_run(project):
     assert not (project.path / FILE).exists()
 
 
-@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\x7f")))
+@given(st.text(st.characters(exclude_categories=["Cs"])))
 def test_any_text_survives_the_file(tmp_path_factory, text):
     entry = KnownFinding("ab", text, text, code=text, note=text, blocks=(Loss(text, 3),))
     path, stored = tmp_path_factory.getbasetemp() / "any.toml", Baseline((entry,), ("0123abcd", "ffff0000"))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sanrig.core import model
 from sanrig.core.events import Share
 from sanrig.core.model import Baseline, Status
-from sanrig.core.records import Malformed
+from sanrig.core.validation import Malformed
 from sanrig.report import baseline, folder, github, json_file, merging, terminal
 from sanrig.report.reading import parse_report
 from sanrig.report.summary import Summary, merge_findings

@@ -13,7 +13,7 @@ from sanrig.archive.manifest import Manifest, parse_manifest
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.platforms import HOST
-from sanrig.core.records import Malformed
+from sanrig.core.validation import Malformed
 
 MANIFEST = "sanrig-archive.json"
 SIZE_LIMIT = 32 << 30  # unpacked

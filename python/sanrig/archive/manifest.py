@@ -8,7 +8,7 @@ from sanrig.build.own_code import sources_key
 from sanrig.build.sources.code_files import checksum
 from sanrig.core import files
 from sanrig.core.frozen import frozen
-from sanrig.core.records import Malformed, load_versioned, restore
+from sanrig.core.validation import Malformed, load_versioned, restore
 from sanrig.proof import probe_program
 from sanrig.settings.build_systems import KindName
 from sanrig.toolchain import Toolchain

@@ -1,5 +1,6 @@
 """`sanrig symbols`"""
 
+import json
 import sys
 from pathlib import Path
 from typing import BinaryIO
@@ -84,7 +85,9 @@ def _describe(outcome: SplitResult) -> str:
 
 
 def _decode(data: bytes) -> str:
-    """Windows PowerShell redirects as UTF-16. In any other log, bytes that are no text pass through untouched."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
-    return data.decode(errors="surrogateescape")
+    """Decode a log. Windows PowerShell redirects as UTF-16. In UTF-8, bytes that are no text pass through untouched."""
+    data = data.lstrip(b"\0")  # a log that was truncated while it was open starts with a hole
+    try:
+        return data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise UsageError(f"The log is damaged {error.encoding} text: {error.reason}.", "Save it as UTF-8.") from error

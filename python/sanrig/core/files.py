@@ -46,7 +46,7 @@ def update_text(path: Path, text: str) -> None:
 
 
 def read_user_text(path: Path, limit: int = USER_FILE_LIMIT) -> str:
-    """Read a file that a person saved, with any editor's encoding and line ends."""
+    """Read a file that a person saved, in UTF-8 or UTF-16, with or without a BOM, and with any line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -55,15 +55,24 @@ def read_user_text(path: Path, limit: int = USER_FILE_LIMIT) -> str:
     if len(data) > limit:
         raise UsageError(f"{path} is larger than the limit of {limit >> 20} MiB.", "Check that it is the right file.")
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(_encoding(data)))
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8.") from error
 
 
+def read_toml(path: Path, limit: int = USER_FILE_LIMIT) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(read_user_text(path, limit))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
+
+
 def encode_like(before: bytes, text: str) -> bytes:
     """Encode the text with the encoding, the byte order mark and the usual line end of a file's earlier content."""
-    encoding = _encoding(before).removesuffix("-sig")
+    encoding = json.detect_encoding(before).removesuffix("-sig")
     if encoding == "utf-16":
         encoding = "utf-16-le" if before.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"
     old = before.decode(encoding, "replace")
@@ -71,14 +80,6 @@ def encode_like(before: bytes, text: str) -> bytes:
         text = text.replace("\n", "\r\n")
     mark = "\ufeff" if old.startswith("\ufeff") else ""
     return (mark + text).encode(encoding, "surrogateescape")
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def digest(*parts: object) -> str:

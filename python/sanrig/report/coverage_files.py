@@ -1,6 +1,7 @@
 """The lcov and Cobertura files, for all profiles together. Each is empty text if the run measured no coverage.
 
-The formats are in geninfo(1) and in Cobertura's coverage-04.dtd.
+The formats are in geninfo(1) and in Cobertura's coverage-04.dtd. gcovr's writers do not suit: its lcov has absolute
+paths and needs the sources, which `sanrig merge` may lack, and it accepts coverage only in its own version's format.
 """
 
 import re

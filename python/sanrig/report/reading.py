@@ -8,7 +8,7 @@ from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import STATEMENT_TYPES, Share, Statement
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Baseline, Finding, KnownFinding, SetAside, Span, TestResult
-from sanrig.core.records import Malformed, load_versioned, restore
+from sanrig.core.validation import Malformed, load_versioned, restore
 from sanrig.report.json_file import SCHEMA
 from sanrig.report.summary import Summary
 from sanrig.settings.request import MOST_PARTITIONS

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sanrig.core import files
 from sanrig.core.errors import UsageError
+from sanrig.core.frozen import frozen
+from sanrig.core.validation import Malformed, Validator, expect, load_versioned
 from sanrig.report.summary import Summary
 
 VERSION = 1
@@ -15,23 +17,23 @@ LONGEST = 1e9
 Timings = dict[str, dict[str, float]]  # seconds, by profile and test
 
 
+@frozen
+class _TimingsFile:
+    seconds: Timings
+
+
 def read_timings(path: Path) -> Timings:
-    hint = "Delete it, and write it again with 'sanrig record timings'."
     try:
-        document = json.loads(files.read_user_text(path, TIMINGS_LIMIT))
-        if (version := document["version"]) != VERSION:
-            message = f"{path} is not a timings file that this sanrig can read: its version is {version!r:.20}."
-            raise UsageError(message, f"This sanrig reads version {VERSION}. {hint}")
-        return {name: {test: _seconds(s) for test, s in tests.items()} for name, tests in document["seconds"].items()}
-    except KeyError as error:
-        raise UsageError(f"{path} is not a timings file: it has no {error}.", hint) from error
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{path} is not a timings file: {error}.", hint) from error
+        document = load_versioned(files.read_user_text(path, TIMINGS_LIMIT), "version", VERSION)
+        return Validator({float: _seconds}).read(document, _TimingsFile).seconds
+    except Malformed as error:
+        hint = "Delete it, and write it again with 'sanrig record timings'."
+        raise UsageError(f"{path} is not a timings file that this sanrig can read: {error}.", hint) from error
 
 
 def _seconds(value: float) -> float:
-    if type(value) not in (int, float) or not 0 <= value <= LONGEST:
-        raise ValueError(f"{value!r:.40} is not a number of seconds")
+    if not 0 <= expect(value, (int, float), "a number of seconds") <= LONGEST:
+        raise Malformed(f"{value!r:.40} is not a number of seconds")
     return value
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from sanrig.core import files
 from sanrig.core.errors import UsageError
-from sanrig.core.files import read_user_text
 from sanrig.settings.schema import Settings
 
 SETTINGS_LIMIT = 4 << 20
@@ -26,21 +26,14 @@ def load(directory: Path) -> Settings:
     if not table:
         return Settings()
 
-    from sanrig.settings.validation import structure  # cattrs is slow to import
+    from sanrig.settings.validation import structure  # most projects have no settings
 
     return structure(table, path)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """The file's tables, or none if it is absent."""
-    if not path.is_file():
-        return {}
-    import tomllib
-
-    try:
-        return tomllib.loads(read_user_text(path, SETTINGS_LIMIT))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
+    """Read a TOML file. One that is absent counts as empty."""
+    return files.read_toml(path, SETTINGS_LIMIT) if path.is_file() else {}
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:

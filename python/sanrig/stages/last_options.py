@@ -20,14 +20,14 @@ def remember_options(request: Request) -> None:
 
 
 def unsaved_settings(request: Request) -> list[str]:
-    """As lines for sanrig.toml."""
+    """Return the last run's options that the settings lack, as lines for sanrig.toml."""
     lines = []
     for name, value in (files.recall(_file(request), OPTIONS_VERSION) or {}).items():
         saved = _plain(getattr(request.settings, name, value), request)
         if isinstance(value, dict):
             value = saved | value
         if value != saved:
-            lines.append(f"{name.replace('_', '-')} = {_toml(value)}")
+            lines.append(_toml_line(name.replace("_", "-"), value))
     return lines
 
 
@@ -36,7 +36,7 @@ def _file(request: Request) -> Path:
 
 
 def _plain(value: object, request: Request) -> Any:
-    """As JSON has it, with paths as a settings file has them, and no secrets."""
+    """Convert to JSON's types, with paths as a settings file has them and secrets masked."""
     text = json.dumps(value, default=lambda path: _from_project(path, request))
     return json.loads(Secrets.around(request.directory).mask(text))
 
@@ -46,7 +46,11 @@ def _from_project(path: Path, request: Request) -> str:
     return (path.relative_to(request.directory) if path.is_relative_to(request.directory) else path).as_posix()
 
 
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + " }"
-    return json.dumps(value, ensure_ascii=False)
+def _toml_line(key: str, value: Any) -> str:
+    import tomlkit
+
+    if isinstance(value, dict):  # inline, since a heading would take in the lines after it
+        table = tomlkit.inline_table()
+        table.update(value)
+        value = table
+    return tomlkit.dumps({key: value}).strip()

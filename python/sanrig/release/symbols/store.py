@@ -10,11 +10,13 @@ Each build has files of its own, so jobs can share a store without locks, and st
 
 import json
 from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 
 from sanrig.core.errors import CannotVouch
 from sanrig.core.files import write_text
 from sanrig.core.frozen import frozen
+from sanrig.core.validation import Malformed, load_versioned, restore
 
 SCHEMA = 1
 
@@ -25,6 +27,13 @@ class DebugFile:
     file: Path  # what a symbolizer is given
     architecture: str = ""  # within a universal Mach-O file
     base: int = 0  # a PE file's preferred address
+
+
+@frozen
+class _IndexRecord:
+    file: str  # from the store's root
+    architecture: str
+    base: int
 
 
 @frozen
@@ -42,12 +51,8 @@ class Store:
 
     def add(self, name: str, entry: DebugFile) -> None:
         """Called once the debug file is in place, so the index never names a file that is not there."""
-        record = {
-            "schema": SCHEMA,
-            "file": entry.file.relative_to(self.root).as_posix(),
-            "architecture": entry.architecture,
-            "base": entry.base,
-        }
+        file = entry.file.relative_to(self.root).as_posix()
+        record = {"schema": SCHEMA, **asdict(_IndexRecord(file, entry.architecture, entry.base))}
         write_text(self._index(name) / f"{entry.build_id.lower()}.json", json.dumps(record) + "\n")
 
     def by_build_id(self, build_id: str) -> DebugFile | None:
@@ -71,9 +76,8 @@ class Store:
 
     def _entry(self, path: Path) -> DebugFile:
         try:
-            record = json.loads(path.read_bytes())
-            if record["schema"] != SCHEMA:
-                raise CannotVouch(f"{path} has schema {record['schema']}, not {SCHEMA}.", "Upgrade sanrig.")
-            return DebugFile(path.stem, self.root / record["file"], str(record["architecture"]), int(record["base"]))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise CannotVouch(f"{path} is damaged.", "Delete it, or split that binary into the store again.") from error
+            record = restore(load_versioned(path.read_bytes(), "schema", SCHEMA), _IndexRecord)
+        except (OSError, Malformed) as error:
+            hint = "Delete it, or split that binary into the store again. If a newer sanrig wrote it, upgrade."
+            raise CannotVouch(f"{path} cannot be read: {error}.", hint) from error
+        return DebugFile(path.stem, self.root / record.file, record.architecture, record.base)
