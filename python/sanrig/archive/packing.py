@@ -15,6 +15,7 @@ from sanrig.build.injection import inside_install
 from sanrig.build.result import Build
 from sanrig.build.sources import code_files
 from sanrig.build.sources.code_files import checksum
+from sanrig.build.sources.copier import walk
 from sanrig.build.sources.repository import listed_files, top_of
 from sanrig.build.systems.package.wheel_inputs import INPUTS_VERSION, WheelInputs
 from sanrig.checkers import CHECKERS
@@ -167,7 +168,7 @@ def _checksums(build: Build, private: Collection[str] = ()) -> Iterator[tuple[st
     directory = build.project.directory
     packages = [origin for copy, origin in build.copies.items() if "site-packages" in copy.parts]
     paths = _inputs(build)
-    for path in code_files.walk(directory):
+    for path in walk(directory):
         is_installed = path.suffix == ".py" and any(map(path.is_relative_to, packages))
         is_packed = _has_copy(path, build) and path.relative_to(directory).as_posix() not in private
         if code_files.is_code(path.name) or is_installed or is_packed:

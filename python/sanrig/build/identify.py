@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sanrig.build.project import Project, is_side_folder
+from sanrig.build.sources.copier import is_build_folder
 from sanrig.build.systems import KINDS, kind_named
-from sanrig.core import owned
 from sanrig.core.errors import UsageError
 from sanrig.settings import Settings
 from sanrig.settings.build_systems import KindName
@@ -56,8 +56,7 @@ def _nested_roots(root: Path, settings: Settings) -> list[Path]:
 
 
 def _may_be_root(folder: Path) -> bool:
-    is_generated = any((folder / name).exists() for name in ("CMakeCache.txt", "pyvenv.cfg", owned.MARKER))
-    return not (is_generated or is_side_folder(folder))
+    return not (is_build_folder(folder) or is_side_folder(folder))
 
 
 def _wanted(settings: Settings) -> str:

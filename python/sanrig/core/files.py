@@ -183,3 +183,10 @@ def link_folder() -> Path:
                 if folder.lstat().st_uid == os.getuid():
                     return folder
     raise CannotVouch("There is no temporary folder with a plain name.", "Set TMPDIR to one without spaces or colons.")
+
+
+def tail(path: Path, limit: int) -> bytes:
+    """Read at most the last `limit` bytes of a file."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - limit))
+        return file.read(limit)

@@ -14,6 +14,7 @@ from sanrig.checkers.logs.log_files import SANITIZER_LOG
 from sanrig.checkers.logs.processes import read_processes
 from sanrig.checkers.options import with_options
 from sanrig.checkers.sanitizers import occasions
+from sanrig.core import files
 from sanrig.core.exits import Exit, Stop
 from sanrig.core.model import Invocation, Span, Status
 from sanrig.core.process import spawn
@@ -210,7 +211,5 @@ def _redirected_output(program: programs.Program) -> str:
     texts = []
     for path in map(Path, dict.fromkeys([program.stdout, program.stderr]) if program.code != 0 else ()):
         if path.is_absolute() and path.is_file():
-            with path.open("rb") as file:
-                file.seek(max(0, path.stat().st_size - TAIL_LIMIT))
-                texts.append(file.read(TAIL_LIMIT).decode("utf-8", "replace"))
+            texts.append(files.tail(path, TAIL_LIMIT).decode("utf-8", "replace"))
     return "".join(texts)

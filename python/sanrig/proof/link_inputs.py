@@ -9,7 +9,7 @@ from pathlib import Path
 from sanrig.build import freshness
 from sanrig.build.inventory import OPERATOR_NEW, OWN_NEW
 from sanrig.build.result import Build
-from sanrig.build.sources.snapshot import Copy
+from sanrig.build.sources.mirror import Mirror
 from sanrig.build.steps import Steps, failed_parts
 from sanrig.build.tree import first_error
 from sanrig.core import binary, files
@@ -46,7 +46,7 @@ def _examine(build: Build, signature: str) -> LinkInputs:
     steps = Steps.load(build.tree)
     artifacts = {artifact.path.name: artifact for artifact in build.all_artifacts}
     links = {Path(out): paths for out, paths in steps.linked.items() if Path(out).name in artifacts}
-    copy = Copy(build.project.root, build.tree.path / "source")
+    copy = Mirror(build.project.root, build.tree.path / "source")
     inputs = {_existing(path, copy) for paths in links.values() for path in paths}
     plain = {text for path in inputs if _is_the_projects(path, build) and (text := _describe_if_plain(path, build))}
     failed = {os.path.basename(name): first_error(error, 3) for name, error in failed_parts(steps, build.tree).items()}
@@ -59,7 +59,7 @@ def _examine(build: Build, signature: str) -> LinkInputs:
     return LinkInputs(signature, sorted(plain), failed, own_heap, sorted(replaced))
 
 
-def _existing(path: str, copy: Copy) -> Path:
+def _existing(path: str, copy: Mirror) -> Path:
     """The links around a package's copy are gone by now."""
     return Path(os.path.realpath(path if os.path.exists(path) else next(copy.originals([path]))))
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sanrig.core import files
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Status
 from sanrig.frameworks.runner import RunnerCall, RunnerResult
@@ -133,6 +134,4 @@ def _output(log: Path) -> bytes:
     """The end of a test's log."""
     if not log.is_file():
         return b""
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - OUTPUT_LIMIT))
-        return file.read()
+    return files.tail(log, OUTPUT_LIMIT)

@@ -1,11 +1,10 @@
 """Tells when a project's files have changed in a way that its build system would not notice."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from sanrig.build.project import Project
-from sanrig.build.sources.places import BUILD_FOLDER_MARKS
+from sanrig.build.sources.copier import walk
 from sanrig.build.tree import Tree
 from sanrig.core import files
 
@@ -23,11 +22,4 @@ def top_folder(project: Project) -> Path:
 
 
 def file_names(project: Project) -> Iterable[str]:
-    for parent, subfolders, names in os.walk(top_folder(project)):
-        subfolders[:] = [name for name in subfolders if name[0] != "." and not _is_output(os.path.join(parent, name))]
-        yield from (os.path.join(parent, name) for name in names if name[0] != ".")
-
-
-def _is_output(folder: str) -> bool:
-    marks = (os.path.join(folder, mark) for mark in BUILD_FOLDER_MARKS)
-    return folder.endswith("__pycache__") or any(map(os.path.exists, marks))
+    return (str(path) for path in walk(top_folder(project)) if not path.name.startswith("."))

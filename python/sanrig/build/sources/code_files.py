@@ -1,32 +1,23 @@
 """Lists a project's source code, so that two machines can tell whether they have the same."""
 
-import os
 import re
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 
+from sanrig.build.sources.copier import walk
 from sanrig.build.sources.repository import listed_files
-from sanrig.core import files, owned
+from sanrig.core import files
 
 _CODE = re.compile(
     r".*\.(c|cc|cpp|cxx|c\+\+|C|cppm|ixx|m|mm|h|hh|hpp|hxx|inl|inc|ipp|tcc|tpp|cu|cuh|pyx|pxd|pxi|rs|[sS]|asm|[fF](90)?)"
     r"|.*\.(def|y|l|proto|cmake|mk)|CMakeLists\.txt|meson\.build|meson[._]options(\.txt)?|Makefile\.am|configure\.ac"
     r"|setup\.py|Cargo\.toml"
 )
-_OUTPUT_MARKS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private", owned.MARKER)
 
 
 def checksum(path: Path) -> int:
     """Two checkouts may differ in their line ends."""
     return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))
-
-
-def walk(directory: Path) -> Iterator[Path]:
-    """Yield the files below a folder, without hidden folders and those that a tool has made."""
-    for parent, subfolders, names in os.walk(directory):
-        subfolders[:] = sorted(name for name in subfolders if not _is_generated(Path(parent, name)))
-        yield from (Path(parent, name) for name in sorted(names))
 
 
 def own_files(directory: Path) -> set[str]:
@@ -44,7 +35,3 @@ def sources_digest(directory: Path) -> str:
 
 def is_code(name: str) -> bool:
     return _CODE.fullmatch(name.rpartition("/")[2]) is not None
-
-
-def _is_generated(folder: Path) -> bool:
-    return folder.name.startswith(".") or any(os.path.exists(folder / name) for name in _OUTPUT_MARKS)

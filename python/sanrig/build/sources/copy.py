@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.sources.copier import copy_file
 from sanrig.build.sources.leftovers import Leftovers, is_binary
 from sanrig.build.sources.places import TOP, is_skipped, origins, redirect_file
 from sanrig.build.sources.repository import lend_repositories, top_of
@@ -171,7 +171,7 @@ class SourceCopy:
         copy.parent.mkdir(parents=True, exist_ok=True)
         if (target := self._link_target(name, source)) is not None:
             copy.symlink_to(target)
-        elif _copy_file(source, copy, leftovers, is_edit):
+        elif _copy_unless_left_over(source, copy, leftovers, is_edit):
             redirect_file(copy, {self._tree.native / name: origin for name, origin in self._origins.items()})
         else:
             return
@@ -224,10 +224,7 @@ def start_afresh(build: Build) -> None:
         if path.is_symlink():
             continue
         if original and original.is_file() and not is_binary(original):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            shutil.copy2(original, path)
-            path.chmod(path.stat().st_mode | 0o200)
+            copy_file(original, path)
         elif path.is_file():
             os.utime(path, (1, 1))
 
@@ -245,13 +242,12 @@ def _settled_file(tree: Tree) -> Path:
     return tree.native / "sanrig-files.json"
 
 
-def _copy_file(source: Path, copy: Path, leftovers: Leftovers, is_edit: bool) -> bool:
+def _copy_unless_left_over(source: Path, copy: Path, leftovers: Leftovers, is_edit: bool) -> bool:
     """False if it is left out."""
     is_built = is_binary(source)
     if is_built and leftovers.holds(source):
         return False
-    shutil.copy2(source, copy)
-    copy.chmod(copy.stat().st_mode | 0o200)
+    copy_file(source, copy)
     if is_built:  # if the project has a rule for it, it is made again
         os.utime(copy, (1, 1))
     elif is_edit:  # whatever date it came with

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sanrig.build.project import Project
+from sanrig.build.sources.copier import is_build_folder
 from sanrig.build.sources.repository import top_of
-from sanrig.core import files, owned
+from sanrig.core import files
 
 TOP = "project"  # the copy of the repository's top folder, or of the project's if it is in none
-_SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".sanrig", ".deps", ".libs", "autom4te.cache", "__pycache__"}
-BUILD_FOLDER_MARKS = (owned.MARKER, "pyvenv.cfg", "CMakeCache.txt", "meson-private")
+_SKIPPED_FOLDERS = {".git", ".hg", ".svn", ".sanrig", ".deps", ".libs", "autom4te.cache"}
 _SIBLING = re.compile(r"(?:^|[\s=)}]|-[IL])/?\.\./([\w+-][\w.+-]*)")
 _BUILD_SCRIPT = re.compile(r"(?i).*makefile.*|.*\.(mk|mak|make|d|sh)")
 _NOT_SOURCES = re.compile(r"HOME|TMPDIR|TE?MP|(OLD)?PWD|(SANRIG|XDG|GIT)_.*|.*CACHE.*")
@@ -36,7 +36,7 @@ def origins(project: Project, build_command: str | None) -> dict[str, Path]:
 
 def is_skipped(folder: Path) -> bool:
     """Whether a folder holds no sources, and so is not copied."""
-    if folder.name in _SKIPPED_FOLDERS or any(os.path.exists(folder / mark) for mark in BUILD_FOLDER_MARKS):
+    if folder.name in _SKIPPED_FOLDERS or is_build_folder(folder):
         return True
     if folder.is_symlink() and any(parent.resolve().is_relative_to(folder.resolve()) for parent in folder.parents):
         return True  # a loop

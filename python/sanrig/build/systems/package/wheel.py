@@ -9,7 +9,7 @@ from pathlib import Path
 from sanrig.build import freshness
 from sanrig.build.interpreter import Venv
 from sanrig.build.project import Project
-from sanrig.build.sources.snapshot import Copy, sources_through_links
+from sanrig.build.sources.mirror import Mirror, sources_through_links
 from sanrig.build.steps import Steps, failed_parts, take_journal
 from sanrig.build.systems.cmake import driver
 from sanrig.build.systems.package import rust, wheel_trace
@@ -88,9 +88,9 @@ class WheelBuilder:
         return list(dict.fromkeys(path for top in self._tops for path in sources_through_links(top)))
 
     @cached_property
-    def _copy(self) -> Copy | None:
+    def _copy(self) -> Mirror | None:
         """setuptools builds among the sources, and would use again what it finds there."""
-        return None if builds_out_of_source(self.project) else Copy(self.project.root, self.tree.path / "source")
+        return None if builds_out_of_source(self.project) else Mirror(self.project.root, self.tree.path / "source")
 
     def _backend(self) -> Backend:
         source, env = self.project.root, {**self.space.env, REUSE: str(self.tree.path / "reuse")}

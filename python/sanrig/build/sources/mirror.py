@@ -2,19 +2,18 @@
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from sanrig.build.project import read_setup_script
+from sanrig.build.sources.copier import copy_file, is_build_folder, walk
 from sanrig.build.sources.repository import lend_repositories, listed_files, top_of
 from sanrig.core import owned
 from sanrig.core.frozen import frozen
 from sanrig.core.platforms import HOST
 
 _LEFTOVERS = (".so", ".pyd", ".o", ".obj", ".pyc")
-_OUTPUT_MARKS = ("pyvenv.cfg", "CMakeCache.txt", "CACHEDIR.TAG", owned.MARKER)
 _MOST_BEHIND_A_LINK = 20_000  # it may lead to a data set
 _LEVELS_WITHOUT_GIT = 2
 _LARGEST_OUTPUT = 256 << 20
@@ -23,12 +22,7 @@ _STARTS_PROGRAMS = re.compile(r"\b(subprocess|system|popen|spawn)\b")
 
 def sources(root: Path) -> Iterator[Path]:
     """The files and links under `root`, relative to it, without what earlier builds left."""
-    for parent, subfolders, names in os.walk(root):
-        folder = Path(parent)
-        links = [name for name in subfolders if (folder / name).is_symlink()]
-        subfolders[:] = sorted(name for name in subfolders if not _is_output(folder / name))
-        relative = folder.relative_to(root)
-        yield from (relative / name for name in sorted([*names, *links]) if not _is_leftover(name))
+    return (path.relative_to(root) for path in walk(root, _is_output) if not _is_leftover(path.name))
 
 
 def sources_through_links(root: Path) -> Iterator[Path]:
@@ -46,16 +40,16 @@ def _is_leftover(name: str) -> bool:
 
 def _is_output(folder: Path) -> bool:
     is_hidden = folder.name.startswith(".") and folder.name != ".cargo"
-    if is_hidden or folder.name == "__pycache__" or folder.suffix == ".egg-info":
+    if is_hidden or folder.suffix == ".egg-info":
         return True
     if folder.name == "build" and any(p.name.startswith(("lib.", "temp.", "bdist.")) for p in folder.iterdir()):
         return True
-    return any(os.path.exists(folder / name) for name in _OUTPUT_MARKS)
+    return is_build_folder(folder)
 
 
 @frozen
-class Copy:
-    """The copy lies in a mirror of the folders above the package, whose other entries are links.
+class Mirror:
+    """A copy of a package, inside a mirror of the folders above it, whose other entries are links.
 
     So `../include` works as it does in the original. git finds a private repository there.
     """
@@ -90,7 +84,7 @@ class Copy:
             if (self.root / name).is_dir():
                 (copy / name).symlink_to(self._link_target(name))
             elif (self.root / name).is_file():
-                _copy_file(self.root / name, copy / name, uses_cargo)
+                _copy_dated(self.root / name, copy / name, uses_cargo)
         if HOST.has_symlinks:
             (self.folder / "project").symlink_to(copy)
             self._mirror_surroundings(names)
@@ -137,7 +131,7 @@ class Copy:
                 if folder not in tracked_folders or path in tracked or not _may_be_output(path):
                     self._mirrored(path).symlink_to(path)
                 elif not _is_leftover(path.name):  # the build may write to it again
-                    shutil.copy2(path, self._mirrored(path))
+                    copy_file(path, self._mirrored(path))
         inner = {self.root / parent for name in names for parent in name.parents}
         lend_repositories(((path, self._mirrored(path)) for path in folders | inner), self.folder / "git")
 
@@ -163,10 +157,9 @@ def _may_be_output(path: Path) -> bool:
     return path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= _LARGEST_OUTPUT
 
 
-def _copy_file(original: Path, copy: Path, uses_cargo: bool) -> None:
-    shutil.copy2(original, copy)
+def _copy_dated(original: Path, copy: Path, uses_cargo: bool) -> None:
+    copy_file(original, copy)
     status = original.stat()
-    copy.chmod(status.st_mode | 0o200)
     # Both tools go by dates, so a file that was put back with an older one gets the time at which that happened.
     if uses_cargo or _is_ahead_of_its_c(original):
         date = max(status.st_mtime_ns, status.st_ctime_ns)
