@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.checkers.logs.crash_log import with_python_stack
+from sanrig.checkers.logs.hang_log import read_deadlock
 from sanrig.checkers.logs.leak_log import parse_leak_log, parse_python_leaks, unchecked_in_python
 from sanrig.checkers.logs.log_files import (
     LEAK_LOG,
@@ -24,6 +25,7 @@ from sanrig.checkers.logs.runtime_errors import faults_in
 from sanrig.checkers.logs.sanitizer_reports import reconcile
 from sanrig.checkers.registry import CHECKERS
 from sanrig.checkers.sanitizers import runtimes
+from sanrig.core.hangs.stacks import DEADLOCK_LOG
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside
 from sanrig.findings.reports import Report
@@ -52,6 +54,7 @@ def _read_interrupted_check(text: str, path: Path) -> Logs:
 # By the start of a log's name.
 _READERS: dict[str, Callable[[str, Path], Logs]] = {
     **{checker.log: checker.read_log for checker in CHECKERS.values()},
+    DEADLOCK_LOG: read_deadlock,
     LEAK_LOG: _read_leak_log,
     PYTHON_CHECK: _read_interrupted_check,
     PYTHON_LEAKS: lambda text, _path: Logs(tuple(parse_python_leaks(text)), unchecked=unchecked_in_python(text)),

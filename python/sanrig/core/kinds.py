@@ -4,11 +4,11 @@ import re
 from enum import Enum, StrEnum
 from typing import Self
 
-# ASan, MSan and the C++ library end the process at these. The other sanitizers report and go on.
+# ASan, MSan, the C++ library and sanrig end the process at these. The other sanitizers report and go on.
 _FATAL = (
     r"(heap|stack|global|dynamic|container|intra-object|use-after|double-free|bad-|alloc|new-delete|calloc|"
     r"realloc|pvalloc|odr|initialization|negative-size|unknown-crash|out-of-memory|invalid-(pointer|alloc|aligned|"
-    r"posix)|unreachable|missing-return).*|.*param-overlap|use-of-uninitialized-value|library-assertion"
+    r"posix)|unreachable|missing-return).*|.*param-overlap|use-of-uninitialized-value|library-assertion|deadlock"
 )
 _FAILS_AT_EXIT = r"leak|(data-race|lock-order|thread-leak|signal-).*|.*mutex.*"  # LSan's and TSan's
 
@@ -53,6 +53,7 @@ class FindingKind(OpenEnum):
     SIGNED_INTEGER_OVERFLOW = "signed-integer-overflow"
 
     DATA_RACE = "data-race"
+    DEADLOCK = "deadlock"
 
     SEGV = "SEGV"
     ABRT = "ABRT"

@@ -61,7 +61,7 @@ class Attempt:
     suspects: tuple[Test, ...] = ()  # may have leaked
     to_repeat: tuple[Test, ...] = ()  # may keep more with each run
     drifts: Mapping[str, str] = field(default_factory=dict)  # by name; equal for one function's tests that drift alike
-    crash_stack: str = ""  # where a signal that no sanitizer reports ended it
+    crash_stack: str = ""  # where a signal that no sanitizer reports ended it, or its threads were at its timeout
     start_error: str = ""
     was_forked: bool = False
     folder: Path = Path()

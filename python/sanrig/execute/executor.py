@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sanrig.checkers.log_folder import Logs, log_files
 from sanrig.checkers.logs.crash_log import crash_stack
+from sanrig.checkers.logs.hang_log import timeout_stacks
 from sanrig.checkers.logs.processes import LeakCheckStatus, Process, read_processes
 from sanrig.core.events import Detail
 from sanrig.core.exits import Exit
@@ -117,8 +118,11 @@ class Executor:
         found = evidence.with_messages(evidence.evidence_in(context, logs, started.invocation), messages)
         found = self._with_origin(found, attempt, logs, processes, pid)
         attempt = replace(attempt, evidence=found)
-        if attempt.exit.is_abnormal and (stack := crash_stack(folder, context.finding_builder.symbolized)):
-            attempt = replace(attempt, crash_stack=stack)
+        if attempt.exit.is_abnormal:
+            symbolized = context.finding_builder.symbolized
+            attempt = replace(
+                attempt, crash_stack=timeout_stacks(folder, symbolized) or crash_stack(folder, symbolized)
+            )
         if attempt.lacked_runtime:  # it runs again with the runtime
             return replace(attempt, evidence=evidence.without_preload_problem(found))
         missed, unchecked = self._leak_checks(attempt, started, messages, logs, processes)

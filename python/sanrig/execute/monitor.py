@@ -6,6 +6,8 @@ from pathlib import Path
 
 from sanrig.core.events import CaseFinished, Detail
 from sanrig.core.exits import Exit, Stop
+from sanrig.core.hangs.deadlocks import DeadlockWatch
+from sanrig.core.hangs.stacks import log_timeout
 from sanrig.core.model import Status
 from sanrig.core.process import Child, supervise
 from sanrig.core.process.resources import largest_rss_mib
@@ -43,7 +45,8 @@ class Monitor:
             if self._job.options.on_terminal:
                 ending = Exit(child.wait())
             else:
-                ending = supervise(child, feed, lambda: self._should_stop(child.pid))
+                deadlocks = DeadlockWatch(child, self.transcript.log.parent)
+                ending = supervise(child, feed, lambda: self._should_stop(child.pid, deadlocks))
         finally:
             self.transcript.close()
         return self._attempt(Exit(ending.code, Stop.CANCELLED) if self._has_stopped else ending)
@@ -90,7 +93,7 @@ class Monitor:
             return Outcome(status, signal.seconds or 0.0, "", signal.text or self.transcript.recent())
         return Outcome(status, signal.seconds or 0.0, signal.text)
 
-    def _should_stop(self, pid: int) -> Stop | None:
+    def _should_stop(self, pid: int, deadlocks: DeadlockWatch) -> Stop | None:
         now, framework, max_rss = time.monotonic(), self._job.framework, self._context.request.settings.max_rss
         if self._context.cancelled.is_set() or self._has_stopped:
             return Stop.CANCELLED
@@ -102,7 +105,9 @@ class Monitor:
         if framework and not self.transcript.running:
             limit = max(limit, START_PATIENCE * framework.start_seconds * self._context.env.slowdown)
         if now - self.transcript.since > limit:
+            log_timeout(pid, self.transcript.log.parent)
             return Stop.TIMEOUT
+        deadlocks.look([pid])
         if max_rss and now > self._next_weighing:
             self._next_weighing = now + 0.04
             return Stop.MEMORY if largest_rss_mib(pid) > max_rss else None

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from sanrig.core.events import Detail, Progress
 from sanrig.core.exits import Exit, Stop
+from sanrig.core.hangs.deadlocks import DeadlockWatch
+from sanrig.core.hangs.stacks import log_timeout
 from sanrig.core.masking import Secrets
 from sanrig.core.process import Child, supervise
 from sanrig.engine.job import Job
@@ -54,8 +56,9 @@ class RunnerMonitor:
         self._unread, self._secrets = b"", Secrets.around(context.request.directory)
 
     def follow(self, child: Child) -> Exit:
+        deadlocks = DeadlockWatch(child, self._folder)
         try:
-            return supervise(child, self._feed, lambda: self._should_stop(child.pid))
+            return supervise(child, self._feed, lambda: self._should_stop(child.pid, deadlocks))
         finally:
             self._pass_on(self._unread)
             for test in list(self._running):
@@ -117,7 +120,7 @@ class RunnerMonitor:
         test.transcript.close()
         self._running.remove(test)
 
-    def _should_stop(self, pid: int) -> Stop | None:
+    def _should_stop(self, pid: int, deadlocks: DeadlockWatch) -> Stop | None:
         """Kill each test that is over a limit. The runner itself is stopped only if it goes wrong between tests."""
         now, max_rss = time.monotonic(), self._context.request.settings.max_rss
         if self._context.cancelled.is_set():
@@ -126,10 +129,13 @@ class RunnerMonitor:
             self._next_weighing = now + WEIGH_SECONDS
             if self._is_too_large_outside_tests(pid, max_rss):
                 return Stop.MEMORY
+        # A program that a recipe or a script has started may wait for the rest of it. A listed test stands alone.
+        deadlocks.look((test.pid for test in self._running) if self._job.suite.listed else [pid])
         if self._runner.keeps_time:
             return None
         for test in self._running:
             if now - test.began > self._limit and not test.stop and _is_alive(test.pid):
+                log_timeout(test.pid, self._folder)
                 self._kill(test, Stop.TIMEOUT)
         is_busy = any(not test.stop and _is_alive(test.pid) for test in self._running)
         return Stop.TIMEOUT if not is_busy and now - self._last_event > self._idle_limit else None

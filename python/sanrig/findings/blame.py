@@ -42,6 +42,10 @@ class Blamer:
         if report.kind.is_race:  # either side may be seen first, by whichever path
             sides = [_own(stack.frames)[0] for stack in native[:2] if stack in own] or _own(own[0].frames)[:1]
             return Blame(_own(own[0].frames)[0], tuple(sides), involved=tuple(sides))
+        if report.kind is FindingKind.DEADLOCK:  # the innermost frame may be a wrapper that every lock goes through
+            waits = tuple(frame for stack in own[:2] for frame in _own(stack.frames)[:2] if not is_test_code(frame))
+            anchors = waits or tuple(_own(stack.frames)[0] for stack in own[:2])
+            return Blame(_own(own[0].frames)[0], anchors, involved=anchors)
         return self._blame_path(report, own[0], own[1:])
 
     def held_by_leak(self, report: Report) -> str | None:

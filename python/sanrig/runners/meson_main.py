@@ -11,6 +11,7 @@ import json
 import os
 import sys
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from mesonbuild import mtest
@@ -64,6 +65,15 @@ class TestRunner(mtest.SingleTestRunner):  # type: ignore[misc]
         os.mkdir(self.folder)
         started = await super()._run_subprocess([*plan.prefix, *_without_valgrind(args)], **options)
         os.write(1, f"\x1esanrig-start {os.path.basename(self.folder)} {started._process.pid}\n".encode())
+        kill = started._kill
+
+        async def log_and_kill() -> Any:
+            from sanrig.core.hangs.stacks import log_timeout
+
+            log_timeout(started._process.pid, Path(self.folder))
+            return await kill()
+
+        started._kill = log_and_kill
         return started
 
 

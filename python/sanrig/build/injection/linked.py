@@ -45,6 +45,8 @@ LINKED_FILES = (
     LinkedFile("crash_log.c", ("-ldl",), ("-fasynchronous-unwind-tables",)),
     LinkedFile("crash_log.c", ("-ldl",), ("-fasynchronous-unwind-tables",), in_library=True),
     LinkedFile("overlap.c", ("-Wl,--wrap=PyEval_RestoreThread",), in_library=True),
+    LinkedFile("thread_stacks.c", (), ("-fasynchronous-unwind-tables",)),
+    LinkedFile("thread_stacks.c", (), ("-fasynchronous-unwind-tables",), in_library=True),
     LinkedFile("accounting.c"),
     LinkedFile("programs.c"),
     LinkedFile("loaded.c", ("-ldl",), in_library=True),

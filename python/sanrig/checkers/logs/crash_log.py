@@ -60,18 +60,25 @@ def crash_stack(logs: Path, symbolized: Callable[[Sequence[Frame]], list[Frame]]
     if not found:
         return ""
     last = max(found, key=lambda path: path.stat().st_mtime_ns)  # a death test's child may have died before
-    rows = _NATIVE_FRAME.findall(last.read_text(encoding="utf-8", errors="surrogateescape"))
-    frames = symbolized([Frame(module, int(offset, 16)) for offset, module in rows])
+    lines = stack_lines(symbolized(parse_native_stack(last.read_text(encoding="utf-8", errors="surrogateescape"))))
+    return "\n".join(["\nIt crashed at:", *lines]) if lines else ""
+
+
+def parse_native_stack(text: str) -> tuple[Frame, ...]:
+    return tuple(Frame(module, int(offset, 16)) for offset, module in _NATIVE_FRAME.findall(text))
+
+
+def stack_lines(frames: list[Frame]) -> list[str]:
     own = [number for number, frame in enumerate(frames) if frame.in_project]
     if own:  # with the call that the innermost of them made
         frames = frames[max(own[0] - 1, 0) : own[0]] + [frames[number] for number in own]
     lines = [f"  {_frame_text(frame)}" for frame in frames]
     if len(lines) > MOST_FRAMES:
         lines[MOST_FRAMES // 2 : -MOST_FRAMES // 2] = ["  ..."]
-    return "\n".join(["\nIt crashed at:", *lines]) if lines else ""
+    return lines
 
 
 def _frame_text(frame: Frame) -> str:
-    if frame.in_project:
+    if frame.in_project or not frame.module:
         return f"{frame.function}  {frame.file}:{frame.line}"
     return f"{frame.function}  ({PurePath(frame.module).name}+{frame.offset:#x})".strip()

@@ -20,7 +20,7 @@ from sanrig.toolchain.table import Row, Stage
 
 LEAK_PROBE = Probe("leak", FindingKind.LEAK)
 UNINITIALIZED_PROBE = Probe("memory", FindingKind.UNINITIALIZED)
-LINKED = ("accounting.c", "assertions.c", "crash_log.c", "loaded.c", "programs.c")
+LINKED = ("accounting.c", "assertions.c", "crash_log.c", "loaded.c", "programs.c", "thread_stacks.c")
 _DEEP_STACKS = Option("malloc_context_size", "64", "the default of 30 frames can end before the test")
 # LSan still scans that data, as blocks of the dynamic linker. See github.com/google/sanitizers/issues/1322.
 _NO_TLS_GUESS = Option("intercept_tls_get_addr", "0", "older LSans misread a library's thread-local data, and crash")

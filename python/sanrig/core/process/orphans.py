@@ -100,6 +100,12 @@ def sweep() -> None:
         _kill_run(VARIABLE)
 
 
+def marked(mark: str) -> list[int]:
+    """List the processes that have a child's mark in their environment."""
+    entry = f"{VARIABLE}={mark}\0".encode()
+    return [pid for pid, environment in _environments() if entry in environment]
+
+
 def _kill_run(variable: str) -> None:
     _kill_marked(f"{variable}=", _limit_of(variable))
 

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.20)
+project(hangs C)
+enable_testing()
+add_executable(waits waits.c)
+target_link_libraries(waits pthread rt)
+foreach(name opposite_order relocked never_woken written stuck_child
+        child_posts child_signals daemon_signals alarm_posts alarm_ends_child timer_posts timed_wait socket_answers)
+  add_test(NAME ${name} COMMAND waits ${name})
+endforeach()
+add_test(NAME ended_by_script COMMAND sh -c "$<TARGET_FILE:waits> never_woken & sleep 1; kill $!")
+add_test(NAME polls COMMAND waits polls)
+set_tests_properties(polls PROPERTIES TIMEOUT 1)
