@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from sanrig.core.model import Frame
 from sanrig.findings.roles import Roles
-from sanrig.trials.protocol import CallEnd, frames_at, parse_log, parse_trial
+from sanrig.trials.allocations.trial_log import CallEnd, parse_trial
+from sanrig.trials.protocol import frames_at, parse_log
 
 WORDS = ("site", "module", "test", "refused", "block", "signal", "returned", "checked", "0", "ff", "-1", "zz", '"', "é")
 RECORDS = st.lists(st.lists(st.sampled_from(WORDS), max_size=5).map(lambda words: f"\x1e{' '.join(words)}\n"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sanrig.frameworks import suite
 from sanrig.pytests.framework import Pytest
-from sanrig.trials.sites import Site, by_process
+from sanrig.trials.allocations.sites import Site, by_process
 
 
 def sites_of(framework, **counts):

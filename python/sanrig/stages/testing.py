@@ -46,7 +46,7 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
         if profile.coverage:
             coverage.measure(context)
         if request.fails_allocations:
-            from sanrig.trials.stage import fail_allocations
+            from sanrig.trials.allocations.stage import fail_allocations
 
             fail_allocations(suites, executor, results)
 

@@ -1,1 +1,1 @@
-"""`--fail-allocations`: each allocation site of the project fails once. Start reading at `stage.py`."""
+"""Trials: a survey lists the sites that the passing tests reach, and each trial disturbs one of them."""

@@ -8,8 +8,8 @@ from sanrig.core.model import Frame
 from sanrig.findings.roles import Roles
 from sanrig.findings.sources import Sources
 from sanrig.findings.symbols.symbolizer import Symbolizer
+from sanrig.trials.site_kind import LIBRARY_PREFIX
 
-LIBRARY_NAME = "_sanrig_refusal.so"
 CALLER_FRAMES = 4
 _INTERPRETER_LOOP = "_PyEval_EvalFrameDefault"
 
@@ -62,7 +62,7 @@ def address(frame: Frame) -> tuple[str, int]:
 
 
 def without_own_frames(frames: Iterable[Frame]) -> tuple[Frame, ...]:
-    return tuple(frame for frame in frames if PurePath(frame.module).name != LIBRARY_NAME)
+    return tuple(frame for frame in frames if not PurePath(frame.module).name.startswith(LIBRARY_PREFIX))
 
 
 class CallFinder:

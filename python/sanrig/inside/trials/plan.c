@@ -11,9 +11,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "refusal.h"
+#include "trials.h"
 
-enum { kVersion = 1, kPlaceWidth = 17, kTextLimit = PATH_MAX + 128 };
+enum { kVersion = 2, kPlaceWidth = 17, kTextLimit = PATH_MAX + 128 };
 
 Plan plan;
 static char folder[PATH_MAX];
@@ -63,13 +63,14 @@ static bool load_text(void) {
 static char* next_line(char* line) { return line + strlen(line) + 1; }
 
 void read_plan(void) {
-  const char* named = getenv("SANRIG_ALLOCATIONS");
+  const char* named = getenv("SANRIG_TRIALS");
   if (!named) return;
   snprintf(folder, sizeof folder, "%s", named);
   int version, mode, is_pytest;
   if (!load_text()) return;
-  int found = sscanf(text, "plan %d %d %d %ld %ld", &version, &mode, &is_pytest, &plan.deadline, &plan.trial_seconds);
-  if (found != 5 || version != kVersion) return;
+  int found = sscanf(text, "plan %d %d %d %ld %ld %ld", &version, &mode, &is_pytest, &plan.deadline,
+                     &plan.trial_seconds, &plan.pause_milliseconds);
+  if (found != 6 || version != kVersion) return;
   sites = map_unscanned((size_t)(text_end - text) * sizeof *sites);
   for (char* line = text; line < text_end; line = next_line(line)) {
     Site* site = &sites[site_count];
@@ -85,6 +86,13 @@ bool is_project_file(const char* path) {
   for (char* line = text; line < text_end; line = next_line(line)) {
     if (!strncmp(line, "module ", 7) && !strcmp(line + 7, path)) return true;
     if (!strncmp(line, "folder ", 7) && !strncmp(line + 7, path, strlen(line + 7))) return true;
+  }
+  return false;
+}
+
+bool is_planned_caller(Place caller) {
+  for (size_t i = 0; i < site_count; i++) {
+    if (sites[i].caller == caller) return true;
   }
   return false;
 }

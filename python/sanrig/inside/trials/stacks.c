@@ -8,12 +8,12 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#include "refusal.h"
+#include "trials.h"
 
 enum {
   kMostModules = 1 << 20,  // each dlclose uses up a set of entries
   kKeyFrames = 12,         // project frames in a key; C++ library templates and test code count among them
-  kNearFrames = 12,        // how deep in Python or another library an allocation may be
+  kNearFrames = 12,        // how deep in Python or another library a site may be
 };
 
 typedef struct {
@@ -33,7 +33,7 @@ WEAK void _PyEval_EvalFrameDefault(void);
 static Module* modules;
 static size_t first_loaded, module_count;
 
-static uint64_t mixed(uint64_t hash, uint64_t value) {
+uint64_t mixed(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9E3779B97F4A7C15;
   return hash ^ hash >> 29;
 }
@@ -90,6 +90,12 @@ void forget_modules(void) {
   first_loaded = module_count;
 }
 
+static Place place_in(const Module* module, uintptr_t address) {
+  return (Place)module->hash << 32 | (uint32_t)(address - module->base);
+}
+
+Place place_of(void* address) { return place_in(module_of((uintptr_t)address), (uintptr_t)address); }
+
 bool is_project_code(void* address) { return module_of((uintptr_t)address)->is_project; }
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* data) {
@@ -99,7 +105,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* data
   if (!address) return _URC_END_OF_STACK;
   const Module* module = module_of(address);
   if (module->is_self && !walk->project_frames) return _URC_NO_REASON;
-  Place place = (Place)module->hash << 32 | (uint32_t)(address - module->base);
+  Place place = place_in(module, address);
   stack->places[stack->count] = place;
   stack->addresses[stack->count] = address;
   stack->stack_pointers[stack->count++] = _Unwind_GetCFA(context);

@@ -238,10 +238,10 @@ def main() -> int:
     plugins: list[object] = [worker, UnittestTests()]
     if not tests_installed_packages():  # otherwise it is the user's own command
         plugins.append(ProjectFiles(worker.settings.ignore, partial(worker.say, "vendored")))
-    if os.environ.get("SANRIG_ALLOCATIONS"):
-        from .allocations import Refusals
+    if os.environ.get("SANRIG_TRIALS"):
+        from .trials import TrialBoundaries
 
-        plugins.append(Refusals(worker.job.tests if worker.job else ()))
+        plugins.append(TrialBoundaries(worker.job.tests if worker.job else ()))
     code = pytest.main(plugins=plugins)
     # sanrig has heard of the tests that failed or did not run. What is left is the verdict of the session's hooks.
     if code == pytest.ExitCode.TESTS_FAILED and worker.has_failures:

@@ -16,8 +16,9 @@ from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Frame, Stack
 from sanrig.findings.reports import EvidenceLevel, Report
 from sanrig.findings.sources import Sources
+from sanrig.trials.allocations.trial_log import CallEnd, Trial
 from sanrig.trials.calls import Call, CallFinder, address, without_own_frames
-from sanrig.trials.protocol import CallEnd, Trial, frames_at
+from sanrig.trials.protocol import frames_at
 
 _LEAK_START = re.compile(r"(?m)^(?=(?:Direct|Indirect) leak of )")
 _LEAKED_BLOCK = re.compile(r"(?m)^0x([0-9a-f]+) \(\d+ bytes\)")

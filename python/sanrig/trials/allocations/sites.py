@@ -9,20 +9,11 @@ from sanrig.core.model import Frame
 from sanrig.engine.planning.partition import least_loaded
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.trials.calls import Call, CallFinder, address
-from sanrig.trials.protocol import Modules, ProcessLog, Sighting, Target, frames_at
+from sanrig.trials.mechanism import Survey
+from sanrig.trials.protocol import Modules, Sighting, Target, frames_at
 
 NEAR_FRAMES = 4  # a wrapper such as xmalloc, its caller, and two more
 NAMED_FRAMES = 12  # as many as the library tells stacks apart by
-
-
-@frozen
-class Survey:
-    """What one process allocated: a native test's, or that of all pytest's."""
-
-    suite: Suite
-    tests: tuple[Test, ...]
-    log: ProcessLog
-    failed: tuple[Test, ...] = ()  # they may have stopped short of their sites
 
 
 @frozen

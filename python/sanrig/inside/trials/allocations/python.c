@@ -1,4 +1,4 @@
-// Python's allocators, and what `inside/worker/allocations.py` calls. It needs no Python headers: see PEP 445.
+// Python's allocators, and what `inside/worker/trials.py` calls. It needs no Python headers: see PEP 445.
 #include <stdio.h>
 
 #include "refusal.h"

@@ -7,7 +7,7 @@
 
 #include "refusal.h"
 
-enum { kKeySlots = 1 << 18, kMostKeys = kKeySlots / 2, kRecentBlocks = 1024, kBlockFrames = 24 };
+enum { kRecentBlocks = 1024, kBlockFrames = 24 };
 
 // ASan's own stacks break off in Python's frames, so under pytest the latest blocks are noted here.
 typedef struct {
@@ -20,24 +20,12 @@ WEAK void __asan_init(void);
 WEAK int __sanitizer_get_ownership(const void* block);
 
 bool is_armed;
-static uint64_t* keys;
-static size_t key_count, block_count;
+static size_t block_count;
 static Block* blocks;
 static bool is_ring_full;
 static uintptr_t refused_entry;  // 0 if a block from any call may be lost
 static THREAD_LOCAL bool is_deciding;
 static THREAD_LOCAL Block* pending_block;
-
-static bool is_new(uint64_t key) {
-  if (key_count >= kMostKeys) return false;
-  for (size_t slot = (key >> 1) % kKeySlots;; slot = (slot + 1) % kKeySlots) {
-    uint64_t before = __sync_val_compare_and_swap(&keys[slot], 0, key);
-    if (before == key) return false;
-    if (!before) break;
-  }
-  if (__atomic_add_fetch(&key_count, 1, __ATOMIC_RELAXED) == kMostKeys) write_record(-1, NULL, 0, "full");
-  return true;
-}
 
 static bool is_alive(const Block* block) { return block->address && __sanitizer_get_ownership((void*)block->address); }
 
@@ -127,7 +115,7 @@ __attribute__((constructor)) static void start(void) {
   read_plan();
   if (plan.mode != kOff) {
     __asan_init();
-    keys = map_unscanned(kKeySlots * sizeof *keys);
+    start_keys();
     blocks = map_unscanned(kRecentBlocks * sizeof *blocks);
     forget_modules();
     remember_crash_handlers();

@@ -1,9 +1,7 @@
 """Turns trials into findings, and keeps count of what became of every site."""
 
 import signal
-import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from sanrig.checkers.log_folder import Logs
@@ -11,20 +9,16 @@ from sanrig.checkers.logs.sanitizer_reports import parse
 from sanrig.core.files import digest
 from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Finding, Frame, SetAside, Stack
-from sanrig.engine.accounting import Accounts, failures_of, symptoms_of
-from sanrig.engine.attempt import Attempt
-from sanrig.engine.results import Results
-from sanrig.execute.context import RunContext
+from sanrig.engine.accounting import symptoms_of
 from sanrig.execute.evidence import evidence_in
-from sanrig.execute.session import publish
 from sanrig.findings.from_reports import describe_leak
 from sanrig.findings.reports import Report
-from sanrig.frameworks.suite import Test
-from sanrig.trials.calls import CallFinder, without_own_frames
+from sanrig.trials.allocations.runs import Tried
+from sanrig.trials.allocations.sites import Site
+from sanrig.trials.allocations.verdicts import Judge, TrialOutcome, Verdict
+from sanrig.trials.calls import without_own_frames
+from sanrig.trials.mechanism import Trials
 from sanrig.trials.protocol import frames_at
-from sanrig.trials.sites import Site
-from sanrig.trials.trials import Tried
-from sanrig.trials.verdicts import Judge, TrialOutcome, Verdict
 
 REFUSED_STACK = "after this allocation was refused"
 _REASONS = {
@@ -36,33 +30,21 @@ _REASONS = {
 
 
 class Tally:
-    def __init__(self, context: RunContext, results: Results, finder: CallFinder, leaky: set[Test]) -> None:
-        """The `leaky` tests lose blocks even when nothing fails, so their leaks prove nothing."""
-        self._leaky = leaky
+    def __init__(self, trials: Trials) -> None:
+        self._leaky = set(trials.candidates.leaky)  # they lose blocks anyway, so their leaks prove nothing
         self.outcomes: dict[str, TrialOutcome] = {}  # by the site's name
-        self._context, self._results, self._finder = context, results, finder
-        self._accounts = Accounts(results)
+        self._context, self._results, self._finder = trials.context, trials.results, trials.finder
+        self._trials, self._accounts = trials, trials.accounts
         self.lost_reports: list[Site] = []  # their trial reported something that cannot be judged
         self.hung: list[Site] = []
         self._set_aside: dict[tuple[TrialOutcome, str], list[Tried]] = defaultdict(list)
-        self._lock = threading.Lock()
 
     def learn(self, batch: list[Tried]) -> None:
         """One call of the symbolizer serves all the trials of a process."""
         self._finder.learn(frame for tried in batch for frame in _frames_in(tried))
 
-    def enter(self, attempt: Attempt) -> None:
-        """Account for a process in which nothing was refused. Its reports count, but a test need not pass twice."""
-        with self._lock:
-            attempt = self._without_old_findings(attempt)
-            self._accounts.enter(attempt)
-            reason = "It failed when it was run again for --fail-allocations."
-            if not attempt.findings and not attempt.lacked_runtime and (failures := failures_of(attempt)):
-                tests = tuple(sorted(test.id for test in failures if isinstance(test, Test)))
-                self._accounts.excuse(attempt, failures, SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason, tests))
-
     def add(self, tried: Tried) -> None:
-        with self._lock:
+        with self._trials.lock:
             verdict, attempt = self._judge(tried), tried.attempt
             self.outcomes[tried.site.name] = verdict.outcome
             if verdict.outcome is TrialOutcome.UNFINISHED:
@@ -78,8 +60,8 @@ class Tally:
             elif attempt and symptoms_of(attempt):
                 self._set_aside[TrialOutcome.TEST_FAILED, ""].append(tried)
 
-    def close(self) -> None:
-        """Set aside what the refusals explain, and count the rest."""
+    def set_aside_rest(self) -> None:
+        """Set aside what the refusals explain."""
         for (outcome, what), trials in self._set_aside.items():
             refusals = f"{len(trials):,} refused allocation{'s' * (len(trials) != 1)}"
             reason = f"After {refusals}, {_REASONS[outcome]}{what and ': '}{what}. One is {trials[0].site.name}."
@@ -89,17 +71,6 @@ class Tally:
             self._results.set_aside(entry)
             for attempt in filter(None, (tried.attempt for tried in trials)):
                 self._accounts.excuse(attempt, symptoms_of(attempt), entry)
-        self._accounts.close((), was_stopped=False)
-
-    def _without_old_findings(self, attempt: Attempt) -> Attempt:
-        """The usual run has traced these already, or has set them aside."""
-
-        def new(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-            return tuple(finding for finding in findings if not self._results.has_accounted_for(finding))
-
-        old = attempt.evidence
-        evidence = replace(old, findings=new(old.findings), placed=new(old.placed), suspected=new(old.suspected))
-        return replace(attempt, evidence=evidence)
 
     def _note_unfinished(self, tried: Tried) -> None:
         if tried.trial.signal == signal.SIGKILL:  # by its time limit
@@ -112,11 +83,7 @@ class Tally:
         evidence = evidence_in(context, Logs((report,)))  # which applies the suppressions
         results.take_statements(evidence)
         findings = [self._with_refusal(finding, function, tried) for finding in evidence.findings]
-        for finding in findings:
-            self._accounts.report(tried.site.suite, finding, [tried.site.test])
-        publish(results, context)
-        if results.is_red and context.request.fail_fast:
-            context.cancelled.set()
+        self._trials.report(tried.site.suite, tried.site.test, findings)
         return findings
 
     def _judge(self, tried: Tried) -> Verdict:

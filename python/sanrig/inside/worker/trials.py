@@ -1,4 +1,4 @@
-"""The pytest plugin of --fail-allocations. It tells the library in `refusal/` when each test begins and ends."""
+"""The pytest plugin of trials. It tells their library, from `inside/trials/`, when each test begins and ends."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ import pytest
 from ..leaks.loading import CheckFailed, load_helper
 
 
-class Refusals:
+class TrialBoundaries:
     def __init__(self, tests: Sequence[str]) -> None:
         self._only_file = "/" + tests[0].partition("::")[0].rpartition("/")[2] if len(tests) == 1 else ""
         self._library = ctypes.PyDLL(None)
+        self._watches_allocations = hasattr(self._library, "sanrig_hook_python")
         self._is_hooked = False
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
@@ -27,11 +28,8 @@ class Refusals:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:
-        if not self._is_hooked:
-            self._is_hooked = True
-            self._library.sanrig_hook_python(ctypes.c_void_p(_frame_visitor()))
-            gc.freeze()  # keeps the collections below short
-        gc.collect()  # empties the free lists: an object from one of them never reaches the allocator
+        if self._watches_allocations:
+            self._expose_allocations()
         self._library.sanrig_begin_test(json.dumps(item.nodeid).encode())
         outcome = yield
         if outcome.excinfo:
@@ -42,6 +40,13 @@ class Refusals:
         outcome = yield
         has_failed = outcome.excinfo or getattr(item, "_excinfo", None)  # where pytest keeps a unittest case's failures
         self._library.sanrig_end_test(int(bool(has_failed)))
+
+    def _expose_allocations(self) -> None:
+        if not self._is_hooked:
+            self._is_hooked = True
+            self._library.sanrig_hook_python(ctypes.c_void_p(_frame_visitor()))
+            gc.freeze()  # keeps the collections below short
+        gc.collect()  # empties the free lists: an object from one of them never reaches the allocator
 
 
 def _frame_visitor() -> int:

@@ -1,5 +1,5 @@
-// The library behind --fail-allocations. It is preloaded ahead of ASan, and built without instrumentation.
-// `sanrig/allocations/protocol.py` describes the plan that it reads and the logs that it writes.
+// What the libraries of all kinds of site share. Each is preloaded ahead of the sanitizer, and is not instrumented.
+// `sanrig/trials/protocol.py` describes the plan that they read and the log that they write.
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -21,11 +21,11 @@ typedef struct {
   uintptr_t addresses[kMostFrames], stack_pointers[kMostFrames];
 } Stack;
 
-typedef enum { kOff, kSurvey, kFork, kRefuse } Mode;
+typedef enum { kOff, kSurvey, kFork, kInProcess } Mode;
 
 typedef struct {
   uint64_t key;
-  Place caller;  // where the test goes on once its call has returned
+  Place caller;  // a return address: into the test for an allocation, and from the delayed call for a delay
   int number, caller_depth;
   int is_inlined;  // project code may be inlined into the caller, so the caller's return is checked too
 } Site;
@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
   Mode mode;
   bool is_pytest;
-  long deadline, trial_seconds;
+  long deadline, trial_seconds, pause_milliseconds;
 } Plan;
 
 // plan.c
@@ -41,41 +41,22 @@ extern Plan plan;
 void read_plan(void);
 bool is_project_file(const char* path);
 const Site* planned_site(uint64_t key);
+bool is_planned_caller(Place caller);
 int open_log(const char* name, int flags);
 void write_record(int log, const Place* places, int count, const char* format, ...);  // log -1: the shared log
 void* map_unscanned(size_t bytes);
 
 // stacks.c
+uint64_t mixed(uint64_t hash, uint64_t value);
+Place place_of(void* address);
 bool is_project_code(void* address);
 uint64_t take_key(Stack* stack);  // 0 unless the project's code is near the top
 void take_stack(Stack* stack);
 void forget_modules(void);
 
-// sites.c
+// keys.c
+void start_keys(void);
+bool is_new(uint64_t key);  // true only the first time
+
+// Each kind defines this. Under pytest it holds only during a test.
 extern bool is_armed;
-bool refuses(const char* function, size_t size, void* direct_caller);
-void* allocated(void* block);
-void forget_blocks(void);
-bool may_have_leaked(void);
-void write_recent_blocks(int log);
-
-// trial.c
-extern int trial_log;
-void remember_crash_handlers(void);
-bool start_trial(const Site* site, const char* function, size_t size, const Stack* stack);  // true: refuse it
-void shorten_trial(void);
-void end_test(int status, void* unused);
-_Noreturn void end_trial(const char* record);
-
-// confine.c
-bool has_other_threads(void);
-bool confine(void);
-
-// call_end.c
-void await_return(const Site* site, const Stack* stack);
-void notice_catch(uintptr_t handler, uintptr_t stack_pointer);
-
-// python.c
-typedef void (*VisitRange)(const void* start, size_t size);
-extern char current_test[];
-void for_python_frames(VisitRange visit);  // LSan does not know where CPython keeps its local variables
