@@ -169,4 +169,6 @@ def _values(value: object) -> list[str]:
         return [f"{name}={item}" for name, item in value.items()]
     if isinstance(value, Sequence) and not isinstance(value, str):
         return [text for item in value for text in _values(item)]
-    return [] if value is None else [os.fspath(value) if isinstance(value, os.PathLike) else str(value)]
+    if value is None:
+        return []
+    return [os.fspath(value) if isinstance(value, os.PathLike) else str(value)]

@@ -63,7 +63,8 @@ def extract(path: Path, folder: Path) -> list[Path]:
     """Into a folder with no links in it. Only new, plain files are made. Returns them."""
     with _opened(path) as archive:
         members = [member for member in archive.infolist() if member.filename != MANIFEST]
-        if (size := sum(member.file_size for member in members)) > shutil.disk_usage(folder).free:
+        size = sum(member.file_size for member in members)
+        if size > shutil.disk_usage(folder).free:
             raise CannotVouch(
                 f"{path} needs {size >> 20:,} MiB in {folder}.", "Free some space, or name another --build-dir."
             )

@@ -53,12 +53,14 @@ def left_out(build: Build, members: Mapping[str, Path], wanted: Sequence[str]) -
 
 def without_secrets(build: Build, members: Mapping[str, Path], wanted: Sequence[str]) -> dict[str, Path]:
     """Drop the tools' logs. Raises `CannotVouch` if the build has put a secret into a file that the tests may need."""
-    secrets, untouched = Secrets.around(build.project.directory), untouched_copies(build.tree)
+    secrets = Secrets.around(build.project.directory)
+    untouched = untouched_copies(build.tree)
     kept = {name: path for name, path in members.items() if not _TOOL_LOG.fullmatch(name)}
     for name, path in kept.items():
         if not secrets.can_be_found or name.removeprefix("native/") in untouched or not path.is_file():
             continue
-        if (variable := secrets.found_in(path.read_bytes())) and not _is_named(name, wanted):
+        variable = secrets.found_in(path.read_bytes())
+        if variable and not _is_named(name, wanted):
             message = f"The archive would give away the value of {variable}: it is in {path.resolve()}."
             hint = f"Build without that variable. If the value is no secret, add '{name}' to 'archive-include'."
             raise CannotVouch(message, hint)

@@ -60,7 +60,8 @@ def _short_link(target: Path, room: int) -> Path | None:
     if not HOST.has_symlinks:
         return None
     folder = files.link_folder()
-    if (length := room - len(str(folder)) - 1) < SHORTEST_LINK:
+    length = room - len(str(folder)) - 1
+    if length < SHORTEST_LINK:
         return None
     link = folder / files.digest(str(target))[:length]
     with suppress(FileExistsError):

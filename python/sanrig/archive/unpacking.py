@@ -31,7 +31,8 @@ from sanrig.toolchain import Toolchain
 
 def carried_toolchain(manifest: Manifest, build_dir: Path) -> Toolchain:
     """With the libraries that came along, and this machine's Wine prefix."""
-    tree, wine = files.plain_path(build_dir) / manifest.tree, dict(manifest.toolchain.emulator_env)
+    tree = files.plain_path(build_dir) / manifest.tree
+    wine = dict(manifest.toolchain.emulator_env)
     if "WINEPREFIX" in wine:
         wine["WINEPREFIX"] = os.environ.get("WINEPREFIX") or str(build_dir / "sanrig-cache" / "wine")
     libraries = {key: str(tree / name) for key, name in manifest.runtimes.items()}
@@ -55,11 +56,13 @@ class Unpacker:
 
     @cached_property
     def interpreter(self) -> Interpreter | None:
-        if not (label := self.manifest.python):
+        label = self.manifest.python
+        if not label:
             return None
         is_ours = label == "py{}.{}".format(*sys.version_info)
         wanted = self.request.settings.python or (None if is_ours else label.removeprefix("py"))
-        if (found := find_interpreter(wanted, cache_dir(self.request))).label != label:
+        found = find_interpreter(wanted, cache_dir(self.request))
+        if found.label != label:
             raise CannotVouch(f"{self.archive} was built for {label}, not {found.label}.", "Name one with --python.")
         return found
 
@@ -155,10 +158,13 @@ class Unpacker:
 
     @property
     def _venv(self) -> Venv | None:
-        return Venv(self.tree, "env", self.interpreter) if self.manifest.package and self.interpreter else None
+        if self.manifest.package and self.interpreter:
+            return Venv(self.tree, "env", self.interpreter)
+        return None
 
     def _package(self) -> Installed | None:
-        if not (package := self.manifest.package) or not (venv := self._venv):
+        package = self.manifest.package
+        if not package or not (venv := self._venv):
             return None
         artifacts = take_inventory((Path(self._moves(path)) for path in package.binaries), self.tree.state("installed"))
         return Installed(venv.python, venv.site, Path(self._moves(package.wheel)), package.names, artifacts)

@@ -103,7 +103,8 @@ def _with_origin(logs: Logs, path: Path, processes: Mapping[int, Process]) -> Lo
 
 def _located(report: Report, log: Path) -> Report:
     """A Makefile may set LD_LIBRARY_PATH=., and may link a program again under the same name after running it."""
-    if not (started := report.invocation):
+    started = report.invocation
+    if not started:
         return report
 
     def absolute(module: str) -> str:

@@ -72,7 +72,8 @@ ESSENTIAL = {
 def parse_options(text: str, variable: str) -> dict[str, str]:
     options, position, text = {}, 0, text.rstrip(_SEPARATORS)
     while position < len(text):
-        if not (match := _OPTION.match(text, position)):
+        match = _OPTION.match(text, position)
+        if not match:
             message = f"{variable} cannot be read from '{text[position:].lstrip(_SEPARATORS)[:40]}' on."
             raise UsageError(message, "Write name=value pairs with colons between them.")
         options[match[1]] = match[2] or match[3] or match[4] or ""

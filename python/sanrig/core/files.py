@@ -99,7 +99,9 @@ def recall(path: Path, key: str) -> Any:
     """What `remember` stored under this key, or None. A damaged file is a miss."""
     try:
         entry = json.loads(path.read_bytes())
-        return entry["value"] if (entry["version"], entry["key"]) == (CACHE_VERSION, key) else None
+        if (entry["version"], entry["key"]) != (CACHE_VERSION, key):
+            return None
+        return entry["value"]
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

@@ -19,7 +19,9 @@ def frozen(cls: type[T]) -> type[T]:
     def equals(self: T, other: object) -> Any:
         return values(self) == values(other) if type(other) is type(self) else NotImplemented
 
-    made.__eq__, made.__hash__, made.__repr__ = equals, lambda self: hash(values(self)), _describe
+    made.__eq__ = equals
+    made.__hash__ = lambda self: hash(values(self))
+    made.__repr__ = _describe
     return cls
 
 

@@ -107,7 +107,8 @@ class Secrets:
             return self.mask(value)
         if type(value) is tuple:
             return tuple(map(self._masked, value))
-        if not (names := _fields_to_mask(value.__class__)):
+        names = _fields_to_mask(value.__class__)
+        if not names:
             return value
         before = {name: getattr(value, name) for name in names}
         after = {name: self._masked(part) for name, part in before.items()}

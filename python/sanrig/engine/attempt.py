@@ -147,7 +147,9 @@ class Attempt:
         if told is None or (self.has_bad_exit and not told.status.is_failure):
             return self.by_exit()
         is_skipped = self.exit.code == self.suite.rules.skip_code or self._is_skipped_by_pattern
-        return told._replace(status=Status.SKIPPED) if is_skipped and told.status is Status.PASSED else told
+        if is_skipped and told.status is Status.PASSED:
+            return told._replace(status=Status.SKIPPED)
+        return told
 
     def by_exit(self) -> Outcome:
         status, note = self._ending()

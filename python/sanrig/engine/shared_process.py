@@ -171,9 +171,11 @@ class SharedProcess(replay.OrderedRun):
                     self.order.judge(reached[0], counted.alone())
             return
         if attempt.is_cut_short:
-            parts, reason = [reached[:-1], reached[-1:] if is_wanted else []], "a later test ended their process"
+            parts = [reached[:-1], reached[-1:] if is_wanted else []]
+            reason = "a later test ended their process"
         elif is_wanted or (attempt.is_mute and attempt.has_bad_exit):
-            parts, reason = list(map(list, split(reached))), "to find the test that a report or an exit belongs to"
+            parts = list(map(list, split(reached)))
+            reason = "to find the test that a report or an exit belongs to"
         else:
             return
         found = yield from self.settle_each(parts, reason)

@@ -46,7 +46,9 @@ class _Task:
 
     @property
     def claim(self) -> tuple[Suite, bool]:
-        return (self.job.suite, self.job.options.is_exclusive) if self.job else (self.suite, False)
+        if not self.job:
+            return self.suite, False
+        return self.job.suite, self.job.options.is_exclusive
 
 
 class Engine:

@@ -26,7 +26,8 @@ def dll_folders(build: Build, program: Artifact | None, is_python: bool = False)
 
 def stage_runtime(build: Build) -> None:
     """Only inside sanrig's own tree, and into the installed package, never the wheel."""
-    if not (runtime := build.toolchain.runtime(build.profile.sanitizers)):
+    runtime = build.toolchain.runtime(build.profile.sanitizers)
+    if not runtime:
         return
     tree = build.tree.path.resolve()
     modules = build.packaged
@@ -46,7 +47,8 @@ def stage_c_library(toolchain: Toolchain, folder: Path) -> None:
         return
     sources = [*toolchain.dll_folders, *os.environ.get("WINEPATH", "").split(";")]
     for name in NATIVE_C_LIBRARY:
-        if not (path := _find(name, sources)):
+        path = _find(name, sources)
+        if not path:
             hint = "Put a folder that has it on WINEPATH. conda-forge's Python for win-64 is one."
             raise CannotVouch(f"ASan under Wine needs Microsoft's {name}, which was not found.", hint)
         _copy(path, folder)
@@ -61,7 +63,8 @@ def _copy(source: Path, folder: Path) -> None:
 def search_path(program: Path, cwd: Path, env: Mapping[str, str], toolchain: Toolchain) -> list[str]:
     """See "Dynamic-link library search order" in Microsoft's documentation."""
     if toolchain.uses_wine:
-        windows, path = Path(env["WINEPREFIX"], "drive_c", "windows"), env.get("WINEPATH", "")
+        windows = Path(env["WINEPREFIX"], "drive_c", "windows")
+        path = env.get("WINEPATH", "")
     else:
         windows, path = Path(env.get("SYSTEMROOT", "C:/Windows")), env.get("PATH", "")
     system = (windows / name for name in ("system32", "syswow64", ""))
@@ -77,7 +80,8 @@ def missing_dlls(program: Path, folders: list[str]) -> list[tuple[str, str]]:
             if name.lower() in seen or name.lower().startswith(("api-ms-", "ext-ms-")):
                 continue
             seen.add(name.lower())
-            if not (path := _find(name, folders)):
+            path = _find(name, folders)
+            if not path:
                 missing.append((name, current.name))
             elif path.parent.name.lower() not in ("system32", "syswow64"):
                 queue.append(path)
@@ -86,7 +90,9 @@ def missing_dlls(program: Path, folders: list[str]) -> list[tuple[str, str]]:
 
 def _imports(path: Path) -> tuple[str, ...]:
     with suppress(binary.DamagedBinary, CannotVouch):
-        return facts.needed if (facts := binary.read(path)) else ()
+        if facts := binary.read(path):
+            return facts.needed
+        return ()
     return ()
 
 

@@ -29,7 +29,8 @@ sys.stdout.buffer.write(name.value.encode())
 
 def load_runtime_first(build: Build, python: Path, runtime: str) -> None:
     """`python` is the environment's own, which only passes its arguments on to the real interpreter."""
-    state, folder = build.tree.state("windows-python"), build.tree.inside / "windows-python"
+    state = build.tree.state("windows-python")
+    folder = build.tree.inside / "windows-python"
     inputs = (files.signature(SOURCE), runtime)
     if files.recall(state, files.digest(inputs, files.signature(python))):
         return

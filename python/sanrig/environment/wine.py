@@ -24,7 +24,8 @@ def keep_running(toolchain: Toolchain) -> None:
     prefix = toolchain.emulator_env["WINEPREFIX"]
     if prefix in _shells and _shells[prefix].poll() is None:
         return
-    argv, env = (*toolchain.emulator, "cmd", "/q", "/k", "echo", _READY.decode()), os.environ | toolchain.emulator_env
+    argv = (*toolchain.emulator, "cmd", "/q", "/k", "echo", _READY.decode())
+    env = os.environ | toolchain.emulator_env
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
     hint = "Install Wine (wine and wine64 on Debian), or correct CMAKE_CROSSCOMPILING_EMULATOR."
     try:

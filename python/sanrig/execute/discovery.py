@@ -41,7 +41,8 @@ def with_cases(suites: Sequence[Suite], context: RunContext, launcher: Launcher)
 
 
 def _framework_in(suite: Suite, build: Build) -> NativeFramework | None:
-    if not (program := program_of(suite, build)):
+    program = program_of(suite, build)
+    if not program:
         return None
     markers = {marker for artifact in (program, *build.libraries_of(program)) for marker in artifact.markers}
     needed = " ".join(program.binary.needed)
@@ -68,7 +69,9 @@ def _listing(context: RunContext, launcher: Launcher, suite: Suite, argv: tuple[
     output, deadline = bytearray(), time.monotonic() + LISTING_SECONDS
 
     def should_stop() -> Stop | None:
-        return Stop.TIMEOUT if time.monotonic() > deadline or len(output) > LISTING_LIMIT else None
+        if time.monotonic() > deadline or len(output) > LISTING_LIMIT:
+            return Stop.TIMEOUT
+        return None
 
     try:
         ending = supervise(spawn(Command(argv, suite.cwd, variables)), output.extend, should_stop)

@@ -116,7 +116,9 @@ class Launcher:
             launch = replace(launch, preload=self._helper_preload(suite))
         # The helper reaches every child of a script, and the runtime has to come before it.
         is_script = options.explain and not launch.is_python and not program_of(suite, build)
-        return replace(launch, preload_everywhere=True) if is_script or options.preload_runtime else launch
+        if is_script or options.preload_runtime:
+            return replace(launch, preload_everywhere=True)
+        return launch
 
     def _helper_preload(self, suite: Suite) -> tuple[str, ...]:
         """sanrig's helper library, after the runtime where the program links that."""
@@ -187,6 +189,6 @@ def _is_partial_rerun(job: Job) -> bool:
 def _selection(job: Job, folder: Path) -> list[str]:
     if not job.framework:
         return []
-    return (
-        job.framework.select_all(job.tests, folder) if job.options.runs_all else job.framework.select(job.tests, folder)
-    )
+    if not job.options.runs_all:
+        return job.framework.select(job.tests, folder)
+    return job.framework.select_all(job.tests, folder)

@@ -94,7 +94,9 @@ class Monitor:
         return Outcome(status, signal.seconds or 0.0, signal.text)
 
     def _should_stop(self, pid: int, deadlocks: DeadlockWatch) -> Stop | None:
-        now, framework, max_rss = time.monotonic(), self._job.framework, self._context.request.settings.max_rss
+        now = time.monotonic()
+        framework = self._job.framework
+        max_rss = self._context.request.settings.max_rss
         if self._context.cancelled.is_set() or self._has_stopped:
             return Stop.CANCELLED
         if self._unshown and now - self._began > PROGRESS_SECONDS:

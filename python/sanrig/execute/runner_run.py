@@ -47,7 +47,8 @@ class RunnerRun:
         assert runner
         self._context, self._job, self._runner, self._folder = context, job, runner, folder
         launch, variables = launcher.environment(job, folder)
-        self._began, self._listed = time.monotonic(), {test.id: test for test in job.suite.listed}
+        self._began = time.monotonic()
+        self._listed = {test.id: test for test in job.suite.listed}
         with tempfile.TemporaryDirectory(dir=context.build.tree.path / "state") as scratch:
             call = self._call(variables, Path(scratch))
             command = runner.command(call)
@@ -75,7 +76,8 @@ class RunnerRun:
         tests = sorted([*map(self._named, self._results), *self._programs()], key=lambda part: part.began)
         unclaimed.claim(self._context.logs, self._started.child.pid, self._folder)
         self._hand_over_logs(tests)
-        name, goals = self._job.suite.name, [test.id for test in self._job.tests if test.is_goal]
+        name = self._job.suite.name
+        goals = [test.id for test in self._job.tests if test.is_goal]
         name = self._failed_goal or (goals[0] if goals and name not in goals else name)
         own = self._attempt(Test(name, is_goal=True), self.exit, self._ended - self._began, self._monitor.transcript)
         return [*tests, Part(own, self._started, self._monitor.transcript, self._began)]
@@ -87,7 +89,8 @@ class RunnerRun:
             end = part.began + part.attempt.seconds
             lane = next((number for number, free in enumerate(lanes) if free <= part.began + 0.01), len(lanes))
             lanes[lane : lane + 1] = [end]
-            name, log = part.attempt.tests[0].id, f"logs/{profile}/{part.attempt.folder.name}"
+            name = part.attempt.tests[0].id
+            log = f"logs/{profile}/{part.attempt.folder.name}"
             yield Span(profile, name, 1, 0 if part is parts[-1] else lane + 1, part.began, end, log, reason=job.reason)
 
     def _call(self, variables: dict[str, str], scratch: Path) -> RunnerCall:

@@ -50,4 +50,6 @@ def _readable(what: str) -> str:
         end = match.end() + int(match[0])
         parts.append(rest[match.end() : end])
         rest = rest[end:]
-    return start + "::".join(part for part in parts if part and not part.startswith("_GLOBAL__N")) if mangled else what
+    if not mangled:
+        return what
+    return start + "::".join(part for part in parts if part and not part.startswith("_GLOBAL__N"))

@@ -62,7 +62,8 @@ class Blamer:
         return " ".join("".join(line).split())[:CODE_LIMIT]
 
     def _blame_path(self, report: Report, first: Stack, others: Sequence[Stack]) -> Blame:
-        frames, freed = self._unbroken(first), self._unbroken(self._stack_of(StackKind.FREED, others))
+        frames = self._unbroken(first)
+        freed = self._unbroken(self._stack_of(StackKind.FREED, others))
         is_test = _test_code(_own(frames))
         is_releaser = self._releaser(frames, freed)
         release = site_past(freed, is_test, is_releaser)
@@ -135,7 +136,9 @@ class Blamer:
         """Find that stack, unless it starts in a library, where the fast unwinder may skip the project's frame."""
         for stack in (stack for stack in stacks if stack.kind is kind):
             before = takewhile(lambda frame: not frame.in_project, stack.frames)
-            return stack if all(is_runtime(frame) or self._is_built(frame) for frame in before) else None
+            if not all(is_runtime(frame) or self._is_built(frame) for frame in before):
+                return None
+            return stack
         return None
 
     def _unbroken(self, stack: Stack | None) -> list[Frame]:

@@ -72,4 +72,6 @@ def _digest_at(path: Path, line: int, _version: str) -> str:
 
 
 def _whole_file(path: Path) -> str:
-    return digest(path.read_text(encoding="utf-8", errors="replace").split()) if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    return digest(path.read_text(encoding="utf-8", errors="replace").split())

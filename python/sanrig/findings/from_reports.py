@@ -132,7 +132,9 @@ class FindingBuilder:
 
     def _finding(self, report: Report) -> Finding:
         blame = self._blamer.blame(report)
-        frame, name, sites = blame.place, fingerprint(report, blame, self.sources), tuple[str, ...]()
+        frame = blame.place
+        name = fingerprint(report, blame, self.sources)
+        sites = tuple[str, ...]()
         if cause := blame.cause:
             frame, sites = cause.place, (name,)
             name = fingerprint(report, replace(blame, anchors=cause.anchors), self.sources)

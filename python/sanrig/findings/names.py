@@ -26,7 +26,8 @@ def cython_function(name: str) -> str | None:
     """`pkg.mod.Matrix.fill` for `__pyx_pf_3pkg_3mod_6Matrix_2fill`. None if Cython's own helpers hold the name."""
     if name.startswith("__pyx_pymod_exec_"):
         return "<module>"
-    if not (match := _CYTHON.fullmatch(name)):
+    match = _CYTHON.fullmatch(name)
+    if not match:
         return None
     scopes, rest = [], match[2]
     # Each scope is its length, its name and an underscore.

@@ -94,7 +94,9 @@ class Sources:
         return real
 
     def _shown(self, path: Path) -> str:
-        return path.relative_to(self._directory).as_posix() if path.is_relative_to(self._directory) else str(path)
+        if not path.is_relative_to(self._directory):
+            return str(path)
+        return path.relative_to(self._directory).as_posix()
 
     def _is_own(self, path: Path, module: str) -> bool:
         if _LIBRARY.search(self._shown(path)) or not path.is_absolute() or not path.is_file():
@@ -124,7 +126,8 @@ class Sources:
 def _search(directory: Path, name: str) -> Path | None:
     for folder, subfolders, _ in os.walk(directory):
         subfolders[:] = sorted(sub for sub in subfolders if not sub.startswith(".") and sub != "site-packages")
-        if (path := Path(folder, name)).is_file():
+        path = Path(folder, name)
+        if path.is_file():
             return path
     return None
 

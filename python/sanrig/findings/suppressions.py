@@ -73,12 +73,14 @@ def read_rules(paths: Iterable[Path]) -> tuple[Rule, ...]:
 def parse_rules(text: str, source: str) -> list[Rule]:
     rules = []
     for number, raw in enumerate(text.split("\n"), 1):
-        if not (line := raw.strip()) or line.startswith("#"):
+        line = raw.strip()
+        if not line or line.startswith("#"):
             continue
         name, _, pattern = (part.strip() for part in line.partition(":"))
         if not pattern:
             raise UsageError(f"{source}, line {number}: '{line}' is no rule.", "Write type:pattern, as in leak:libfoo.")
-        if not (known := _TYPES.get(name.lower().replace("_", "-"))):
+        known = _TYPES.get(name.lower().replace("_", "-"))
+        if not known:
             raise UsageError(f"{source}, line {number}: '{name}' cannot be suppressed.", suggest(name, _TYPES.values()))
         rules.append(Rule("race" if known == "data-race" else known, pattern, source))
     return rules

@@ -121,7 +121,8 @@ def forget_worktree(path: Path) -> None:
 
 def _check_out(original: Path, path: Path, commit: str) -> None:
     if not (path / ".git").exists():
-        if not (repository := Repository.at(original)):
+        repository = Repository.at(original)
+        if not repository:
             raise CannotVouch(f"git cannot read the repository in {original}.", "Run 'git status' there to see why.")
         repository.clone_into(path / ".git")
         owned.discard(path / ".git" / "index")

@@ -35,7 +35,8 @@ class Catch2(Framework):
         return "libCatch2" if self.version == 3 else "\0"
 
     def list_command(self, suite: Suite) -> tuple[str, ...] | None:
-        if (filters := _filters(suite.argv)) is None:
+        filters = _filters(suite.argv)
+        if filters is None:
             return None
         listing = ("--list-test-names-only",) if self.version == 2 else ("--list-tests", "--reporter", "xml")
         return (suite.argv[0], *filters, "--order", "decl", *listing)

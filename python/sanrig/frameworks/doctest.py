@@ -48,7 +48,10 @@ class Doctest(Framework):
 
     def split(self, suite: Suite, listing: str, code: int) -> Suite | None:
         cases = [(unescape(name), unescape(group)) for name, group in _LISTED.findall(listing)]
-        counts, seen, tests, unnameable = Counter(name.strip() for name, _ in cases), Counter[str](), [], set()
+        counts = Counter(name.strip() for name, _ in cases)
+        seen = Counter[str]()
+        tests = []
+        unnameable = set()
         for raw, group in cases:
             name = raw.strip()
             seen[name] += 1
@@ -56,7 +59,9 @@ class Doctest(Framework):
             if counts[name] > 1 or raw != name or re.search(r"[*?\\]", name) or not name:
                 unnameable.add(tests[-1].id)
         framework = Doctest({test.id: position for position, test in enumerate(tests, 1)}, frozenset(unnameable))
-        return replace(suite, tests=tuple(tests), framework=framework, together=True) if tests and not code else None
+        if tests and not code:
+            return replace(suite, tests=tuple(tests), framework=framework, together=True)
+        return None
 
     def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
         if not tests:

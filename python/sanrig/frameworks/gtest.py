@@ -72,7 +72,8 @@ class GoogleTest(Framework):
         return _with_cases(suite, [test], self, together=False)
 
     def split(self, suite: Suite, listing: str, code: int) -> Suite | None:
-        names, variables = parse_listing(listing), {**os.environ, **dict(suite.rules.environment)}
+        names = parse_listing(listing)
+        variables = {**os.environ, **dict(suite.rules.environment)}
         if code or not names:
             return None
         runs_disabled = any(word.startswith("--gtest_also_run_disabled_tests") for word in suite.argv) or (

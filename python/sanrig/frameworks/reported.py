@@ -133,4 +133,6 @@ def reported_cases(output: str, known: CaseFormat | None) -> list[ReportedCase]:
         counts[case.name] = counts.get(case.name, 0) + 1
         if counts[case.name] > 1:
             cases[number] = case._replace(name=f"{case.name}#{counts[case.name]}")
-    return cases if len(cases) <= MOST_CASES else [case for case in cases if case.status.is_failure][:MOST_CASES]
+    if len(cases) <= MOST_CASES:
+        return cases
+    return [case for case in cases if case.status.is_failure][:MOST_CASES]

@@ -210,7 +210,9 @@ class Suite:
 
     @property
     def ctest_names(self) -> list[str]:
-        return [test.id for test in self.tests] if self.framework and not self.together else [self.name]
+        if self.framework and not self.together:
+            return [test.id for test in self.tests]
+        return [self.name]
 
     @property
     def reads_output(self) -> bool:

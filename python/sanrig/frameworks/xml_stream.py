@@ -24,7 +24,9 @@ class XmlReader:
         if case := _CASE.search(line):
             if 'skipped="true"' in case[2]:  # doctest mentions the cases that were not selected
                 return None
-            self._name, self._status, self._lines = unescape(case[1]).strip(), Status.FAILED, []
+            self._name = unescape(case[1]).strip()
+            self._status = Status.FAILED
+            self._lines = []
             return Started(self._name)
         if self._name is None:
             return Message() if _ROOT.search(line) else None

@@ -44,7 +44,8 @@ def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> lis
         return []
     key = files.digest(env.toolchain.identity, policy(flag_set(env.profile, env.toolchain)), _conditions(env))
     state = cache / f"probe-{env.profile.name}-{env.toolchain.label}.json"
-    if (known := files.recall(state, key)) is None:
+    known = files.recall(state, key)
+    if known is None:
         if failed := [check for check in run_checks(env, cache, prebuilt) if check.problem]:
             return failed
         files.remember(state, key, known := {"fixed_addresses": _has_fixed_addresses()})

@@ -26,7 +26,8 @@ def build_probe(profile: Profile, toolchain: Toolchain, program: Path) -> Proble
     rules = policy(flag_set(replace(profile, coverage=False), toolchain), toolchain)
     for arguments in _steps(toolchain, program):
         argv = (*toolchain.cc, *rewritten_for(toolchain.cc[0], arguments, rules))
-        if (done := capture(Command(argv, program.parent))).returncode:
+        done = capture(Command(argv, program.parent))
+        if done.returncode:
             error = first_error(done.stderr + done.stdout, 4)
             message = f"{toolchain.cc[0]} cannot build a program for profile {profile.name}:\n{error}"
             return Problem(message, _remedy(profile, toolchain))

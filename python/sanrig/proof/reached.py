@@ -45,7 +45,8 @@ _UNDER_VALGRIND = Problem(
 
 def verify_tests(folders: Mapping[Suite, Sequence[Path]], build: Build, began: float) -> Iterator[Event]:
     """Check that each suite ran code of this build. `folders` are its logs, and `began` is when the run did."""
-    name, every_folder = build.profile.name, [folder for own in folders.values() for folder in own]
+    name = build.profile.name
+    every_folder = [folder for own in folders.values() for folder in own]
     for checker in checkers_of(build.profile):
         if checker.verify_use:
             logs = [path for folder in every_folder for path in sorted(folder.glob(f"{checker.log}*"))]

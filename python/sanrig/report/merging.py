@@ -127,7 +127,8 @@ def _relabelled(part: MergeInput, ambiguous: set[str]) -> Summary:
         return replace(seen, profiles=tuple(labels.get(name, name) for name in seen.profiles), reproduce=command)
 
     def span(shard: Span) -> Span:
-        machine, log = shard.machine or machines.get(shard.profile, ""), part.logs + shard.log.removeprefix("logs")
+        machine = shard.machine or machines.get(shard.profile, "")
+        log = part.logs + shard.log.removeprefix("logs")
         return replace(shard, profile=labels.get(shard.profile, shard.profile), machine=machine, log=log)
 
     return replace(
@@ -147,7 +148,9 @@ def _relabelled_statement(statement: Statement, labels: Mapping[str, str]) -> St
 
 
 def _without_positions(statement: Statement) -> Statement:
-    return replace(statement, positions=(), local_options="") if isinstance(statement, Share) else statement
+    if not isinstance(statement, Share):
+        return statement
+    return replace(statement, positions=(), local_options="")
 
 
 def _tests(summaries: Iterable[Summary]) -> tuple[TestResult, ...]:

@@ -65,7 +65,8 @@ def parse_report(text: str) -> Summary:
 
 
 def _statement(data: dict[str, Any]) -> Statement:
-    if not (kind := STATEMENT_TYPES.get(str(data.get("type")))):
+    kind = STATEMENT_TYPES.get(str(data.get("type")))
+    if not kind:
         raise Malformed(f"{data.get('type')!r:.40} is not a type of statement")
     statement: Statement = restore(data, kind)
     if isinstance(statement, Share) and not 1 <= statement.number <= statement.total <= MOST_PARTITIONS:

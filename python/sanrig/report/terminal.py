@@ -62,7 +62,8 @@ class Terminal:
                 self._start_stage(stage)
             case TestsPlanned():
                 self._planned, self._repeats, self._done = len(event.ids), 0, {}
-                tests, workers = count(len(event.ids), "test"), count(min(event.workers, len(event.ids)), "worker")
+                tests = count(len(event.ids), "test")
+                workers = count(min(event.workers, len(event.ids)), "worker")
                 how = f"with {event.runner}" if event.runner else f"on {workers}"
                 self._start_stage(f"[{event.profile}] Running {tests} {how}")
             case Remark():

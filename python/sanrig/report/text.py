@@ -40,7 +40,8 @@ def count(number: int, noun: str) -> str:
 
 
 def headline(finding: Finding) -> str:
-    if not (place := finding.location):
+    place = finding.location
+    if not place:
         return f"{finding.kind} outside the project's code"
     return f"{finding.kind} at {place_text(place)}" + (f" in {place.function}" if place.function else "")
 
@@ -74,7 +75,8 @@ def why_new(finding: Finding) -> str:
     if finding.new_sites:
         reasons.append(f"not its blocks from {count(len(finding.new_sites), 'other line')}")
     for excess in finding.excesses[:MOST_TESTS]:
-        test, blocks = excess.test or "the code outside the tests", count(excess.blocks, "block")
+        test = excess.test or "the code outside the tests"
+        blocks = count(excess.blocks, "block")
         if excess.recorded:
             reasons.append(f"{test} now loses {blocks}, and lost {excess.recorded:,}")
         else:
@@ -95,7 +97,9 @@ def outcome(summary: Summary) -> str:
 
 
 def tally(summary: Summary) -> str:
-    counts, new, known = summary.counts, len(summary.new_findings), sum(f.known for f in summary.findings)
+    counts = summary.counts
+    new = len(summary.new_findings)
+    known = sum(f.known for f in summary.findings)
     names = {Status.FINDING: "with findings", Status.TIMEOUT: "timed out", Status.NOT_RUN: "not run"}
     parts = [f"{counts[status]:,} {names.get(status, status)}" for status in Status if counts[status]]
     tests = f"{count(len(summary.tests), 'test')}: {', '.join(parts)}" if parts else "No test ran"
@@ -169,4 +173,6 @@ def frame_text(frame: Frame) -> str:
     if frame.file and frame.line and "sanitizer" not in frame.file:
         return f"{function}  {PurePath(frame.file).name}:{frame.line}".strip()
     module = PurePath(frame.module).name
-    return f"{function}  ({module})" if function else module + f"+{frame.offset:#x}" * bool(frame.offset)
+    if function:
+        return f"{function}  ({module})"
+    return module + f"+{frame.offset:#x}" * bool(frame.offset)

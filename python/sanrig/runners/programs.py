@@ -73,7 +73,9 @@ def folders_beside(runner: Path) -> list[Path]:
 
 def read_program(folder: Path) -> Program | None:
     """None for the folder of a test that its runner names, or for a record that was cut short."""
-    name, start, end = _FOLDER.fullmatch(folder.name), folder / "program", folder / "ending"
+    name = _FOLDER.fullmatch(folder.name)
+    start = folder / "program"
+    end = folder / "ending"
     if not name or not start.exists():
         return None
     fields = os.fsdecode(start.read_bytes()).removesuffix("\0").split("\0")

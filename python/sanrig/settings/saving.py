@@ -25,10 +25,12 @@ def save(request: Request) -> str:
     """Keeps the file's comments and layout. Returns what to tell the user."""
     import tomlkit
 
-    if not (given := build_options(request)):
+    given = build_options(request)
+    if not given:
         return "There are no build options to save."
     path, text = _settings_file(request.directory), json.dumps(given)
-    if (masked := Secrets.around(request.directory).mask(text)) != text:
+    masked = Secrets.around(request.directory).mask(text)
+    if masked != text:
         return f"Nothing was saved, because the options hold the value of a secret variable: {masked}"
     document = tomlkit.parse(files.read_user_text(path) if path.is_file() else "")
     table = tool_table(document)

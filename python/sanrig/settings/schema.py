@@ -19,7 +19,9 @@ Mebibytes = NewType("Mebibytes", int)
 def parse_size(text: str) -> int:
     """In MiB, from 512, 512M or 2G. 0 if it is none of these."""
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([MG]?)(?:I?B)?", text.strip().upper())
-    return int(float(match[1]) * (1024 if match[2] == "G" else 1)) if match else 0
+    if not match:
+        return 0
+    return int(float(match[1]) * (1024 if match[2] == "G" else 1))
 
 
 @frozen

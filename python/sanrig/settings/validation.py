@@ -53,7 +53,8 @@ def _check_ranges(settings: Settings) -> None:
     if settings.version > SETTINGS_VERSION:
         raise Malformed(f"version: {settings.version} is newer than this sanrig reads", "Upgrade sanrig.")
     for name in _POSITIVE:
-        if (value := getattr(settings, name)) is not None and not value > 0:
+        value = getattr(settings, name)
+        if value is not None and not value > 0:
             raise Malformed(f"{name.replace('_', '-')}: {value} is not above 0", "Raise it, or leave it out.")
     if settings.retries < 0:
         raise Malformed(f"retries: {settings.retries} is below 0", "Raise it, or leave it out.")

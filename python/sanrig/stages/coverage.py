@@ -111,7 +111,8 @@ def _read_counters(context: RunContext) -> list[dict[str, Any]]:
         return []
     owned.discard(folder)
     files.write_text(folder / "gcovr.cfg", "")  # in place of one that it might find
-    output, tops = folder / "coverage.json", [str(build.tree.path / name) for name in sorted(names)]
+    output = folder / "coverage.json"
+    tops = [str(build.tree.path / name) for name in sorted(names)]
     options = ("--config=gcovr.cfg", f"--json={output}", f"--gcov-executable={_confined_gcov(build, folder)}")
     done = capture(
         Command((sys.executable, "-P", "-m", "gcovr", *_GCOVR_OPTIONS, *options, *tops), folder), GCOVR_SECONDS
@@ -148,7 +149,9 @@ def _gcov_command(toolchain: Toolchain) -> str:
     compiler = Path(shutil.which(toolchain.cc[-1]) or toolchain.cc[0]).resolve()
     major = toolchain.version.split(".")[0]
     if toolchain.family == "clang":
-        names, argument, package = [compiler.with_name("llvm-cov"), f"llvm-cov-{major}", "llvm-cov"], " gcov", "llvm"
+        names = [compiler.with_name("llvm-cov"), f"llvm-cov-{major}", "llvm-cov"]
+        argument = " gcov"
+        package = "llvm"
     else:
         beside = compiler.with_name(re.sub(r"g?cc(?=[-.\d]*$)", "gcov", compiler.name))
         names, argument, package = [beside, f"gcov-{major}", "gcov"], "", "gcc"

@@ -80,7 +80,8 @@ def prepare(
     except OtherCompiler:
         emit(Remark("The project sets its own compiler, so sanrig starts again with that one."))
         return prepare(request, project, profile, emit, compile, needs_tests)
-    if not (build := system.result()):
+    build = system.result()
+    if not build:
         raise CannotVouch(f"Profile {profile.name} has not been built in {request.build_dir}.", "Build it first.")
     if not compile:
         emit(Unchecked(profile.name, "Changes since the last build: --no-build tests what was built before."))

@@ -51,7 +51,8 @@ def local_options(request: Request) -> str:
 def _options(request: Request) -> Iterator[str]:
     given = request.options
     for name in _CARRIED:
-        if (value := given.get(name)) is not None:
+        value = given.get(name)
+        if value is not None:
             yield from (f"--{name.replace('_', '-')}", _short(value) if isinstance(value, Path) else str(value))
     for name, value in given.get("defines", {}).items():
         yield from ("-D", f"{name}={value}")

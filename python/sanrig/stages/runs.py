@@ -53,7 +53,9 @@ def test(request: Request, *, compile: bool = True) -> Summary:
 def reported(request: Request, plan: Callable[[Emit], Sequence[Run]]) -> Summary:
     """Carry out the planned runs, one for each profile, then print and write the reports."""
     known = _known_findings(request)
-    terminal, collector, cancelled = Terminal(request.verbose, known), Collector(known), threading.Event()
+    terminal = Terminal(request.verbose, known)
+    collector = Collector(known)
+    cancelled = threading.Event()
     secrets = Secrets.around(request.directory)
     emit, interrupted = secrets.guarding(broadcast([collector, terminal])), False
 
@@ -119,7 +121,8 @@ def build(request: Request, *, compile: bool = True) -> list[Build]:
     has_baseline = request.has_baseline and request.baseline_file.exists()
     known = _known_findings(request) if has_baseline else None
     terminal, collector = Terminal(baseline=known), Collector(known)
-    emit, builds = Secrets.around(request.directory).guarding(broadcast([collector, terminal])), []
+    emit = Secrets.around(request.directory).guarding(broadcast([collector, terminal]))
+    builds = []
     try:
         with session(request, emit):
             for profile in request.profiles:

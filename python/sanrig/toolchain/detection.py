@@ -28,7 +28,9 @@ def detect(cc: str | None, cxx: str | None, arch: str | None, cache: Path) -> To
     family, version, system, machine = facts["identity"]
     libraries = facts["libraries"]
     toolchain = Toolchain(family, version, system, machine, c_command, cxx_command, libraries, arch, identity=key)
-    return toolchain if is_complete(toolchain) else _with_new_runtimes(toolchain, cache / f"runtimes-{key}.json")
+    if is_complete(toolchain):
+        return toolchain
+    return _with_new_runtimes(toolchain, cache / f"runtimes-{key}.json")
 
 
 def _with_new_runtimes(toolchain: Toolchain, cache: Path) -> Toolchain:

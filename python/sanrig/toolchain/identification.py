@@ -50,7 +50,8 @@ def from_banner(banner: str) -> Identity | None:
 def from_macros(text: str, is_cl: bool = False) -> Identity | None:
     macros = dict(re.findall(r"^#define (\w+) (.*)$", text, re.MULTILINE))
     if "__clang__" in macros:
-        family, parts = "clang-cl" if is_cl else "clang", ("__clang_major__", "__clang_minor__")
+        family = "clang-cl" if is_cl else "clang"
+        parts = ("__clang_major__", "__clang_minor__")
     elif "__GNUC__" in macros:
         family, parts = "gcc", ("__GNUC__", "__GNUC_MINOR__")
     else:

@@ -35,7 +35,9 @@ class Toolchain:
 
     @property
     def loader(self) -> Loader:
-        return self.platform.loader._replace(search="WINEPATH") if self.uses_wine else self.platform.loader
+        if not self.uses_wine:
+            return self.platform.loader
+        return self.platform.loader._replace(search="WINEPATH")
 
     @property
     def is_msvc_like(self) -> bool:
@@ -48,7 +50,9 @@ class Toolchain:
     @property
     def dll_folders(self) -> list[str]:
         """Where the compiler keeps the DLLs that its programs need. Windows has no RPATH to say so."""
-        return list(dict.fromkeys(map(os.path.dirname, self.libraries.values()))) if self.platform.uses_dlls else []
+        if not self.platform.uses_dlls:
+            return []
+        return list(dict.fromkeys(map(os.path.dirname, self.libraries.values())))
 
     @property
     def label(self) -> str:

@@ -191,11 +191,14 @@ def _stack(heading: str, frames: list[Frame]) -> Stack:
 def _frame(text: str) -> Frame:
     module, offset = "", 0
     if address := _IN_MODULE.search(text):
-        module, offset, text = address["module"], int(address["offset"], 16), text[: address.start()]
+        module = address["module"]
+        offset = int(address["offset"], 16)
+        text = text[: address.start()]
         module = _DARWIN_PROCESSOR.sub("", module)
     if module == "<null>" or UNKNOWN_MODULE in text:
         return Frame(UNKNOWN_MODULE)
-    if (named := _SYMBOLIZED.match(text)) and (place := _PLACE.match(named["place"])):
+    named = _SYMBOLIZED.match(text)
+    if named and (place := _PLACE.match(named["place"])):
         return Frame(module, offset, named["function"], place["file"], int(place["line"]))
     return Frame(module, offset, text.removeprefix("in ").replace("<null>", "").strip())
 

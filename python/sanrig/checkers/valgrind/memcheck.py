@@ -146,7 +146,9 @@ def _unchecked(setup: Setup) -> Iterator[str]:
 
 
 def _loaded_in(log: Path) -> list[str]:
-    return re.findall(r"Reading syms from (.*)", read_capped(log)) if log.name.startswith(_MESSAGES) else []
+    if not log.name.startswith(_MESSAGES):
+        return []
+    return re.findall(r"Reading syms from (.*)", read_capped(log))
 
 
 VALGRIND = Checker(

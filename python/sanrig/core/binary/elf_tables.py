@@ -14,7 +14,14 @@ from elftools.elf.elffile import ELFFile
 
 from sanrig.core.binary.raw import BadStructure, ByteRange, SymbolTable
 
-DT_NEEDED, DT_STRTAB, DT_STRSZ, DT_SONAME, DT_RPATH, DT_BIND_NOW, DT_RUNPATH, DT_FLAGS = 1, 5, 10, 14, 15, 24, 29, 30
+DT_NEEDED = 1
+DT_STRTAB = 5
+DT_STRSZ = 10
+DT_SONAME = 14
+DT_RPATH = 15
+DT_BIND_NOW = 24
+DT_RUNPATH = 29
+DT_FLAGS = 30
 DT_JMPREL, DT_FLAGS_1 = 23, 0x6FFFFFFB
 _NT_GNU_BUILD_ID = 3
 _SHF_EXECINSTR = 4

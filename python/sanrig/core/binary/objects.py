@@ -79,7 +79,8 @@ def _members(archive: mmap, folder: Path) -> Iterator[ObjectFile]:
     """See ar(5). GNU and Microsoft keep long names in a member called '//', and BSD before each member's data."""
     is_thin, long_names, offset = archive[:8] == _THIN_ARCHIVE, b"", len(_ARCHIVE)
     while offset + _HEADER_SIZE <= len(archive):
-        name, size = archive[offset : offset + 16].rstrip(), abs(int(archive[offset + 48 : offset + 58]))
+        name = archive[offset : offset + 16].rstrip()
+        size = abs(int(archive[offset + 48 : offset + 58]))
         is_stored = not is_thin or name in (b"//", *_INDEXES)
         offset += _HEADER_SIZE
         data = archive[offset : offset + size] if is_stored else b""

@@ -86,7 +86,8 @@ def _until_zero(pe: Any, address: int, layout: str) -> Iterator[tuple[int, ...]]
 
 
 def _string(pe: Any, address: int) -> str:
-    if not (name := pe.get_data(address, 512).partition(b"\0")[0]):
+    name = pe.get_data(address, 512).partition(b"\0")[0]
+    if not name:
         raise BadStructure("an import has no name")
     return decode(name)
 
@@ -127,7 +128,8 @@ def _lacks(pe: Any) -> frozenset[Protection]:
 
 def _has_machine_code(pe: Any) -> bool:
     """DLLs that hold only resources, forwarders or .NET bytecode have nothing to harden."""
-    if (clr := _directory(pe, _CLR)) and pe.get_dword_at_rva(clr + 16) & _CLR_IL_ONLY:
+    clr = _directory(pe, _CLR)
+    if clr and pe.get_dword_at_rva(clr + 16) & _CLR_IL_ONLY:
         return False
     return any(section.IMAGE_SCN_MEM_EXECUTE for section in pe.sections)
 

@@ -32,7 +32,8 @@ def read_images(path: Path) -> tuple[Image, ...]:
         if os.path.exists(path) and not os.path.isfile(path):  # opening a named pipe would block
             return ()
         with open(path, "rb") as stream:
-            if not (name := _format_of(stream.read(8))):
+            name = _format_of(stream.read(8))
+            if not name:
                 return ()
             with mmap(stream.fileno(), 0, access=ACCESS_READ) as file:
                 return _parse(name, str(path), file)

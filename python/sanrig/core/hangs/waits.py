@@ -108,7 +108,8 @@ class LiveProcess:
             return Wait(WaitsFor.UNKNOWN)
         with (task / "exe").open("rb", buffering=0) as program:
             machine = int.from_bytes(program.read(20)[18:], "little")
-        call, arguments = _CALLS.get(machine, {}).get(int(number)), [int(word, 16) for word in words]
+        call = _CALLS.get(machine, {}).get(int(number))
+        arguments = [int(word, 16) for word in words]
         if call is _Call.WAIT:
             return Wait(WaitsFor.CHILD)
         if call is _Call.FUTEX:

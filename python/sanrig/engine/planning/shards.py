@@ -79,7 +79,8 @@ def _cut(
     if policy.workers == 1 or is_stateful or (suite.together and not policy.may_split(suite)):
         yield from [tuple(costs)] if costs else []
         return
-    least, workers = _shortest_shard(suite, costs, history, remaining, policy), policy.workers
+    least = _shortest_shard(suite, costs, history, remaining, policy)
+    workers = policy.workers
     shard: list[Test] = []
     seconds, rest = 0.0, sum(costs.values())
     keep_groups = suite.together and (_is_new(costs, history) or not policy.can_watch(suite))

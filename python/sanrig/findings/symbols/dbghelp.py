@@ -41,7 +41,8 @@ def look_up(module: str, offsets: list[int]) -> dict[int, list[tuple[str, str, i
 
 
 def _at(address: c_uint64) -> tuple[str, str, int]:
-    symbol, line = _Symbol(size=_SYMBOL_SIZE, limit=_NAME_LIMIT - 1), _ImagehlpLine(size=ctypes.sizeof(_ImagehlpLine))
+    symbol = _Symbol(size=_SYMBOL_SIZE, limit=_NAME_LIMIT - 1)
+    line = _ImagehlpLine(size=ctypes.sizeof(_ImagehlpLine))
     # Without a line there is no PDB, and the name would only be that of the nearest export.
     if not _library.SymGetLineFromAddrW64(_SESSION, address, byref(c_uint32()), byref(line)):
         return "", "", 0

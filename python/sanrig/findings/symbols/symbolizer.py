@@ -80,7 +80,8 @@ class Symbolizer:
 
 def _identity(module: str) -> object:
     with suppress(binary.DamagedBinary):
-        if (facts := binary.read(Path(module))) and facts.build_id:
+        facts = binary.read(Path(module))
+        if facts and facts.build_id:
             return facts.build_id, facts.has_debug_info
     return module, signature(module)
 

@@ -190,7 +190,9 @@ def _leaves(jump: Node, scope: Node, destructor: Node) -> bool:
 
 
 def _without_address(node: Node) -> Node:
-    return operands(node)[0] if node.type == "pointer_expression" and text(node).startswith("&") else node
+    if node.type == "pointer_expression" and text(node).startswith("&"):
+        return operands(node)[0]
+    return node
 
 
 def _is_call(node: Node) -> bool:

@@ -28,7 +28,8 @@ def function_bodies(path: Path) -> tuple[Node, ...]:
 @lru_cache(maxsize=32)
 def _parse(path: Path, _modified: int) -> tuple[Node, ...]:
     grammar = tree_sitter_c if path.suffix == ".c" else tree_sitter_cpp
-    bodies, pending = [], [Parser(Language(grammar.language())).parse(path.read_bytes()).root_node]
+    bodies = []
+    pending = [Parser(Language(grammar.language())).parse(path.read_bytes()).root_node]
     while pending:
         node = pending.pop()
         if node.type == "compound_statement":

@@ -49,7 +49,8 @@ def _refuse_clashes(jobs: dict[Path, Path]) -> None:
             raise UsageError(
                 f"--out would overwrite the input {destination}.", "Name another folder, or use --in-place."
             )
-        if (other := taken.setdefault(destination, source)).resolve() != source.resolve():
+        other = taken.setdefault(destination, source)
+        if other.resolve() != source.resolve():
             raise UsageError(
                 f"Both {other} and {source} would be written to {destination}.",
                 "Name a folder that holds both instead.",

@@ -42,7 +42,8 @@ def parse_frame(line: str) -> RawFrame | None:
         return RawFrame(match["module"], _offset(match), build_id=build_id, architecture=architecture)
     if match := _PYTHON.search(line):
         return RawFrame(match["module"], _offset(match), match["symbol"], is_return_address=True)
-    if (match := _GLIBC.search(line) or _GLIBC_FIXED.search(line)) and (module := _path_before(line, match.start())):
+    match = _GLIBC.search(line) or _GLIBC_FIXED.search(line)
+    if match and (module := _path_before(line, match.start())):
         return RawFrame(module, _offset(match), match.groupdict().get("symbol", ""), is_return_address=True)
     if match := _WINDOWS.search(line):
         return RawFrame(match["module"], _offset(match))

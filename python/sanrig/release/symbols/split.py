@@ -44,7 +44,8 @@ def split_binary(source: Path, store: Store, destination: Path, search: Sequence
 
     `destination` may be `source` itself. PDBs and dSYMs are looked for beside it, and below the `search` folders.
     """
-    if not (images := read_images(source)):
+    images = read_images(source)
+    if not images:
         return None
     with writing(f"the symbols of {source}"):
         try:

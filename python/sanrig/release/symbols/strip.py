@@ -32,7 +32,8 @@ def _objcopy(source: Path, *arguments: str | Path) -> None:
     """GNU's objcopy knows only the processors that it was built for, so each tool gets a turn."""
     problems = []
     for tool in tools.find("objcopy", "llvm-objcopy"):
-        if not (problem := tools.run(tool, source, *arguments)):
+        problem = tools.run(tool, source, *arguments)
+        if not problem:
             return
         problems.append(problem)
     raise CannotVouch("\n".join([f"Cannot split {source}.", *problems]), "llvm-objcopy reads files of any processor.")

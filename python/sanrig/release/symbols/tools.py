@@ -37,5 +37,6 @@ def _newest(name: str) -> str | None:
 def _versions(name: str) -> Iterator[tuple[int, str]]:
     for folder in os.get_exec_path():
         for path in Path(folder).glob(f"{name}-[0-9]*"):
-            if (version := path.name.removeprefix(f"{name}-")).isdigit():
+            version = path.name.removeprefix(f"{name}-")
+            if version.isdigit():
                 yield int(version), str(path)
