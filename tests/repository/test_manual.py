@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import tomllib
 from dataclasses import fields
 
 import pytest
@@ -38,6 +39,17 @@ def test_every_setting_profile_and_command_is_described():
     keys = {field.name.replace("_", "-") for kind in (Settings, ProfileSettings) for field in fields(kind)}
     assert (keys | set(BUILT_IN)) - set(re.findall(r"`\[?([\w-]+)", (ROOT / "docs/settings.md").read_text())) == set()
     assert set(COMMANDS) <= set(re.findall(r"`(\w+)", (ROOT / "docs/commands.md").read_text()))
+
+
+def test_the_picture_shows_the_layers_that_are_checked():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    rows = re.findall(r"(?m)^│(.*)│", (ROOT / "docs/architecture.md").read_text())
+    assert [row.split() for row in rows] == [layer.split(" | ") for layer in contracts[0]["layers"]]
+
+
+def test_every_file_that_the_architecture_names_exists():
+    names = re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text())
+    assert [name for name in names if not any((top / name).exists() for top in (ROOT, ROOT / "python/sanrig"))] == []
 
 
 def test_the_example_settings_load(project):
