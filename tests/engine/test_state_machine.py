@@ -156,7 +156,10 @@ def test_every_shard_that_lacks_the_runtime_runs_again():
             if job.options.preload_runtime:
                 return super()._attempt(job)
             return Attempt(
-                job, Exit(1), is_mute=True, evidence=Evidence(faults=frozenset({RuntimeFault.NOT_PRELOADED}))
+                job,
+                Exit(1),
+                framework_was_silent=True,
+                evidence=Evidence(faults=frozenset({RuntimeFault.NOT_PRELOADED})),
             )
 
     suite, habits = make_suite("s", "separate", ["passes"] * 8)

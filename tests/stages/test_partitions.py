@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sanrig.core import model
 from sanrig.core.errors import UsageError
 from sanrig.core.events import Share
-from sanrig.engine.planning.partition import SMALL_FIXTURE, deal
+from sanrig.engine.planning.partition import SMALL_FIXTURE, partition_tests
 from sanrig.engine.planning.selection import narrow
 from sanrig.frameworks import suite
 from sanrig.report import timings
@@ -37,15 +37,15 @@ def ids(suites):
 def test_each_test_is_dealt_once_whatever_the_order_of_discovery(shapes, machines, seed):
     suites, chance = [cases(f"s{number}", groups) for number, groups in enumerate(shapes)], random.Random(seed)
     seconds = {name: chance.expovariate(1) for name in ids(suites) if chance.random() < 0.9}
-    hands = deal(suites, machines, seconds)
+    hands = partition_tests(suites, machines, seconds)
     assert sorted(name for hand in hands for name in hand) == sorted(ids(suites))
     assert sum(map(bool, hands)) == min(machines, len(ids(suites)))
-    assert deal(chance.sample(suites, len(suites)), machines, seconds) == hands
+    assert partition_tests(chance.sample(suites, len(suites)), machines, seconds) == hands
 
 
 def test_timings_balance_what_counting_would_not():
     suites = [plain(f"t{number}") for number in range(10)]
-    hands = deal(suites, 2, dict.fromkeys(ids(suites), 1.0) | {"t3": 9.0})
+    hands = partition_tests(suites, 2, dict.fromkeys(ids(suites), 1.0) | {"t3": 9.0})
     assert sorted(hands, key=len) == [{"t3"}, set(ids(suites)) - {"t3"}]
 
 
@@ -55,14 +55,14 @@ def test_a_small_fixture_and_depends_stay_on_one_machine():
         plain("down", fixtures_cleanup="f"),
         plain("use", fixtures_required="f"),
     ]
-    hands = deal([*fixture, plain("first"), plain("second", after="first"), plain("free")], 3, {})
+    hands = partition_tests([*fixture, plain("first"), plain("second", after="first"), plain("free")], 3, {})
     assert sorted(map(sorted, hands)) == [["down", "up", "use"], ["first", "second"], ["free"]]
 
 
 def test_a_large_fixture_is_set_up_on_each_machine():
     users = [plain(f"use{number}", fixtures_required="f") for number in range(SMALL_FIXTURE + 4)]
     suites = [plain("up", fixtures_setup="f"), *users, plain("down", fixtures_cleanup="f")]
-    for hand in deal(suites, 3, {}):
+    for hand in partition_tests(suites, 3, {}):
         taken = ids(narrow(suites, lambda _, test, hand=hand: test.id in hand))
         assert (taken[0], taken[-1], len(taken)) == ("up", "down", len(users) // 3 + 2)
 

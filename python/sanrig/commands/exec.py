@@ -34,7 +34,7 @@ from sanrig.environment import RunEnv
 from sanrig.execute import unclaimed
 from sanrig.execute.context import RunContext
 from sanrig.execute.executor import Executor
-from sanrig.execute.session import check_books, publish, report_late
+from sanrig.execute.session import final_sweep, publish, report_late
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.proof.instrumentation import names_of
 from sanrig.report import folder
@@ -135,7 +135,7 @@ def _check(executor: Executor, argv: Sequence[str]) -> int:
     accounts.close([test], was_stopped=False)
     report_late(executor, results)
     publish(results, context)
-    check_books(context, results)
+    final_sweep(context, results)
     run_checks.state_limits(context, [suite])
     for event in run_checks.verify_instrumented(executor, [suite]):
         if not isinstance(event, Unchecked):  # with one command, that is a problem too

@@ -14,7 +14,7 @@ class ExitCode(IntEnum):
 
 
 class SanrigError(Exception):
-    """Says what happened and where; the hint says what to do about it."""
+    """An error for the user. The message says what happened and where, and the hint what to do about it."""
 
     exit_code = ExitCode.CANNOT_VOUCH
 
@@ -41,7 +41,7 @@ class FoundBugs(SanrigError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint for a name that is not among the known ones."""
+    """Return a hint for an unknown name: the closest known one, or else the list of them."""
     from difflib import get_close_matches
 
     names = sorted(known)

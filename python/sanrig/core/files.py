@@ -1,4 +1,4 @@
-"""Files that survive a crash, caches, locks, and plain names for folders."""
+"""Atomic writes, user files, JSON caches, folder locks, and paths without special characters."""
 
 import codecs
 import hashlib
@@ -27,7 +27,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Give a draft to fill, which takes the place of `path` if all goes well."""
+    """Yield a temporary path to write, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     try:
@@ -38,7 +38,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def update_text(path: Path, text: str) -> None:
-    """Write only a change, because build tools compare modification times."""
+    """Write a file only if its text changes, because build tools compare modification times."""
     with suppress(OSError):
         if path.read_text(encoding="utf-8", errors="surrogateescape") == text:
             return
@@ -87,7 +87,7 @@ def digest(*parts: object) -> str:
 
 
 def signature(path: str | Path) -> str:
-    """Changes whenever the file does."""
+    """Return the modification time and size of a file, as a cache key."""
     try:
         status = os.stat(path)
     except OSError:
@@ -96,7 +96,7 @@ def signature(path: str | Path) -> str:
 
 
 def recall(path: Path, key: str) -> Any:
-    """What `remember` stored under this key, or None. A damaged file is a miss."""
+    """Return what `remember` stored under this key, or None. A damaged file is a cache miss."""
     try:
         entry = json.loads(path.read_bytes())
         if (entry["version"], entry["key"]) != (CACHE_VERSION, key):
@@ -111,7 +111,7 @@ def remember(path: Path, key: str, value: Any) -> None:
 
 
 def cached(path: Path, key: str, compute: Callable[[], Any]) -> Any:
-    """The stored result while the key stays the same, else a new one."""
+    """Return the cached value for this key, or else compute and store it."""
     value = recall(path, key)
     if value is None:
         path.unlink(missing_ok=True)  # an interrupted step must not look done under its old key
@@ -129,7 +129,7 @@ def locked(folder: Path, on_wait: Callable[[], object]) -> Iterator[None]:
 
 @contextmanager
 def _lock_file(folder: Path, on_wait: Callable[[], object]) -> Iterator[None]:
-    """Windows cannot lock a folder."""
+    """Lock a file inside the folder, because Windows cannot lock a folder."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / LOCK)
@@ -161,7 +161,7 @@ def _lock_folder(folder: Path, on_wait: Callable[[], object]) -> Iterator[None]:
 
 
 def plain_path(folder: Path) -> Path:
-    """Another name for the folder, made only of characters that LD_PRELOAD, PATH and make all accept."""
+    """Return the folder, or a symlink to it, with only characters that LD_PRELOAD, PATH and make all accept."""
     if not HOST.has_symlinks or is_plain(folder):
         return folder
     link = link_folder() / digest(str(folder))

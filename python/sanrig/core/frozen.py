@@ -26,6 +26,6 @@ def frozen(cls: type[T]) -> type[T]:
 
 
 def _describe(self: Any) -> str:
-    """The same text as a dataclass gives, because cache keys are made from it."""
+    """Return the same repr as a dataclass, because cache keys are made from it."""
     shown = ", ".join(f"{each.name}={getattr(self, each.name)!r}" for each in fields(self))
     return f"{type(self).__qualname__}({shown})"

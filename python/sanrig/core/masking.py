@@ -54,7 +54,7 @@ class Secrets:
 
     @classmethod
     def around(cls, directory: Path | None = None) -> "Secrets":
-        """Those in the environment, and in the project's `.env` files, which a Makefile or a script may read."""
+        """Collect the secrets in the environment and in the project's `.env` files, which a Makefile may read."""
         dotenvs = sorted(filter(is_dotenv, directory.glob(".env*"))) if directory else []
         return cls(os.environ, *map(_read_dotenv, dotenvs))
 
@@ -137,7 +137,7 @@ def _secrets_among(variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _spellings(value: str) -> set[str]:
-    """As it is, as in a URL, in JSON, inside a shell's quotes, and each long line of a key."""
+    """Return the forms of a secret: plain, in a URL, in JSON, in shell quotes, and each long line of a key."""
     lines = (line for line in value.splitlines() if len(line) >= 32 and not line.startswith("-----"))
     in_url = urllib.parse.quote(value, safe="", errors="surrogateescape")
     return {value, value.strip(), in_url, json.dumps(value)[1:-1], value.replace("'", "'\"'\"'"), *lines}
@@ -148,7 +148,10 @@ def _is_words(text: str) -> bool:
 
 
 def _pattern_for(text: str) -> str:
-    """A password such as 'postgres' is masked only as a whole word, which leaves `test_postgres` as it is."""
+    """Return the regular expression for a secret.
+
+    A password such as 'postgres' is masked only as a whole word, which leaves `test_postgres` as it is.
+    """
     if len(text) < SHORTEST_UNMISTAKABLE and _is_words(text):
         return rf"(?<![\w/]){re.escape(text)}(?![\w/])"
     return re.escape(text)

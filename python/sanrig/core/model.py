@@ -19,7 +19,7 @@ class Status(StrEnum):
 
     @property
     def is_failure(self) -> bool:
-        """The test went wrong without a finding."""
+        """Whether the test went wrong without a finding."""
         return self in (Status.FAILED, Status.CRASHED, Status.TIMEOUT)
 
     @property
@@ -32,7 +32,7 @@ class Status(StrEnum):
 
     @property
     def rank(self) -> int:
-        """Of two results for one test, the higher counts."""
+        """The precedence of this status. Of two results for one test, the higher counts."""
         return ("not-run", "skipped", "passed", "failed", "timeout", "crashed", "finding").index(self)
 
 
@@ -50,8 +50,10 @@ class TestResult:
 
     @property
     def has_failed(self) -> bool:
-        """A test with a baselined finding still fails if its own checks fail."""
-        return (self.own_status if self.known and self.own_status else self.status).is_failure
+        """Whether the test fails the run. One with a baselined finding still does if its own checks fail."""
+        if self.known and self.own_status:
+            return self.own_status.is_failure
+        return self.status.is_failure
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +100,7 @@ class Excerpt:
 
 @dataclass(frozen=True, slots=True)
 class Leak:
-    """What one run of a test loses."""
+    """The memory that one run of a test leaks."""
 
     bytes: int
     blocks: int
@@ -108,7 +110,7 @@ class Leak:
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """How many blocks one test loses through one finding."""
+    """How many blocks one test leaks through one finding."""
 
     test: str  # empty outside any test
     blocks: int
@@ -116,7 +118,7 @@ class Loss:
 
 @dataclass(frozen=True, slots=True)
 class Excess:
-    """A loss that is larger than in the baseline."""
+    """A leak that is larger than in the baseline."""
 
     test: str
     blocks: int

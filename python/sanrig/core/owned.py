@@ -1,4 +1,4 @@
-"""What sanrig has made, and the only place that deletes a folder or replaces a file of the user's.
+"""Tracks which files sanrig made. It is the only place that deletes a folder or replaces a file of the user's.
 
 A folder of sanrig's holds a marker. In a folder where a person might leave a file, the marker also records what sanrig
 put there, and everything else is kept.
@@ -73,7 +73,10 @@ def claim(folder: Path) -> Path:
 
 
 def adopt(folder: Path) -> Path:
-    """Like `claim`, but a folder that holds other files stays the user's: sanrig only claims folders inside it."""
+    """Claim a folder unless it holds other files.
+
+    Then it stays the user's, and sanrig only claims folders inside it.
+    """
     return folder if folder.is_dir() and any(folder.iterdir()) else claim(folder)
 
 
@@ -135,7 +138,7 @@ def is_build_tree(folder: Path) -> bool:
 
 
 def remove(folder: Path, kept: Collection[str] | None = None) -> list[Path]:
-    """Delete what sanrig put into a folder that `claim` made, and the folder unless it holds more. Returns that."""
+    """Delete sanrig's files in a claimed folder, and the folder if that empties it. Return the files that stay."""
     if not folder.exists():
         return []
     if not is_ours(folder):

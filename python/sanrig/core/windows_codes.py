@@ -35,7 +35,7 @@ _UNHANDLED = re.compile(rf"wine: Unhandled (?:exception 0x([0-9a-f]{{8}})|({'|'.
 
 
 def is_exception(code: int) -> bool:
-    """An error status, and not just a small negative number that `main` returned."""
+    """Tell an error status from a small negative number that `main` returned."""
     return code in EXCEPTIONS or 0xC0000000 <= code < 0xD0000000
 
 
@@ -44,6 +44,9 @@ def describe(code: int) -> str:
 
 
 def under_wine(code: int, output: str) -> int:
-    """Only an exit code's last byte leaves Wine. What Wine printed gives back the rest."""
-    told = (int(number, 16) if number else _WINE_WORDS[words] for number, words in _UNHANDLED.findall(output))
-    return next((whole for whole in told if whole & 0xFF == code), code)
+    """Recover a full exit code from Wine's output. Only the code's last byte leaves Wine."""
+    for number, words in _UNHANDLED.findall(output):
+        whole = int(number, 16) if number else _WINE_WORDS[words]
+        if whole & 0xFF == code:
+            return whole
+    return code

@@ -1,4 +1,4 @@
-"""The ledger: keeps everything that went wrong in any process open until it has a successor.
+"""Keeps each report, failure and bad exit of any process open until it has a successor.
 
 A successor is a finding (`report`), a test's bad result (its own, or by `attribute_exit`), a clearer finding
 (`supersede`) or an entry under `set_aside` (`excuse`). Nothing else closes an item, and `close` counts what is left.
@@ -36,12 +36,12 @@ def symptoms_of(attempt: Attempt) -> set[Symptom]:
 
 
 def failures_of(attempt: Attempt) -> set[Symptom]:
-    """Its symptoms other than findings."""
+    """Return the attempt's failed tests and bad exit, without its findings."""
     return {symptom for symptom in symptoms_of(attempt) if not isinstance(symptom, str)}
 
 
-def _likeness(attempt: Attempt, symptom: Symptom) -> Hashable:
-    """Equal for two processes in which the same thing went wrong in the same way."""
+def _symptom_key(attempt: Attempt, symptom: Symptom) -> Hashable:
+    """Return a key that is equal for two processes in which the same thing went wrong in the same way."""
     if isinstance(symptom, Test):
         return attempt.suite, symptom, attempt.outcome_of(symptom).status
     if isinstance(symptom, BadExit):
@@ -56,8 +56,8 @@ class Accounts:
         self._suspected: dict[tuple[Suite, str], tuple[Attempt, Finding]] = {}
         self._reported: set[tuple[Suite, str]] = set()
         self._excused: set[tuple[Attempt, Symptom]] = set()
-        self._excused_alike: dict[Hashable, SetAside] = {}  # by likeness
-        self._superseded: dict[Hashable, str] = {}  # the id of the finding that stands for each likeness
+        self._excused_alike: dict[Hashable, SetAside] = {}  # by `_symptom_key`
+        self._superseded: dict[Hashable, str] = {}  # the id of the finding that replaces each, by the same key
         self._causes: dict[Attempt, Test] = {}  # of bad exits
         self._passed: set[Test] = set()
 
@@ -68,7 +68,8 @@ class Accounts:
         self._suspected |= {(attempt.suite, finding.id): (attempt, finding) for finding in attempt.evidence.suspected}
         self._passed.update(test for test, outcome in attempt.outcomes.items() if outcome.status is Status.PASSED)
         # A process that could not load the instrumented code has said nothing about its tests.
-        for symptom in {finding.id for finding in attempt.findings} if attempt.lacked_runtime else symptoms_of(attempt):
+        symptoms = {finding.id for finding in attempt.findings} if attempt.lacked_runtime else symptoms_of(attempt)
+        for symptom in symptoms:
             self._seen[attempt.suite, symptom].append(attempt)
         if attempt.job.options.repeats_tests:
             self._excuse_repeats(attempt)
@@ -92,14 +93,17 @@ class Accounts:
         self._results.announce_outside_tests(finding, tests)
 
     def attribute_exit(self, attempt: Attempt, test: Test, findings: Iterable[Finding] = ()) -> None:
-        """Put a process's bad exit, or a runner's failure, down to a test. It closes once that test is bad."""
+        """Blame a test for a process's bad exit, or a runner's failure.
+
+        The item closes once that test has a bad result.
+        """
         self._causes[attempt] = test
         self._results.successors[attempt.folder].update(finding.id for finding in findings)
 
     def supersede(self, attempt: Attempt, symptom: Symptom, by: Finding) -> None:
         """Let a finding stand for this symptom. The symptom stays open for as long as that finding does."""
         if symptom != by.id:
-            self._superseded[_likeness(attempt, symptom)] = by.id
+            self._superseded[_symptom_key(attempt, symptom)] = by.id
             self._results.successors[symptom if isinstance(symptom, str) else attempt.folder].add(by.id)
 
     def excuse(self, attempt: Attempt, symptoms: Iterable[Symptom], entry: SetAside) -> None:
@@ -107,15 +111,16 @@ class Accounts:
         published = self._results.set_aside(entry)
         for symptom in symptoms:
             self._excused.add((attempt, symptom))
-            self._results.successors[symptom if isinstance(symptom, str) else attempt.folder].add(published)
+            key = symptom if isinstance(symptom, str) else attempt.folder
+            self._results.successors[key].add(published)
 
     def excuse_alike(self, attempt: Attempt, symptom: Symptom, entry: SetAside) -> None:
         """Set a symptom aside, here and in each process where it shows in the same way."""
         self.excuse(attempt, [symptom], entry)
-        self._excused_alike[_likeness(attempt, symptom)] = entry
+        self._excused_alike[_symptom_key(attempt, symptom)] = entry
 
     def showing(self, suite: Suite, symptom: Symptom) -> list[Attempt]:
-        """The processes so far in which this symptom is open."""
+        """List the processes so far in which this symptom is open."""
         return [attempt for attempt in self._seen.get((suite, symptom), ()) if self.is_open(attempt, symptom)]
 
     def is_open(self, attempt: Attempt, symptom: Symptom) -> bool:
@@ -124,7 +129,7 @@ class Accounts:
             return False
         if self._is_closed(attempt, symptom):
             return False
-        successor = self._superseded.get(_likeness(attempt, symptom))
+        successor = self._superseded.get(_symptom_key(attempt, symptom))
         return successor is None or not self._is_closed(attempt, successor)
 
     def close(self, planned: Sequence[Test], was_stopped: bool) -> None:
@@ -134,9 +139,10 @@ class Accounts:
                 tests = [test for test in attempt.suite.tests if test.id in finding.tests]
                 self.report(attempt.suite, finding, tests, note=SEEN_ONCE, to_reproduce=())
         for (suite, symptom), seen in self._seen.items():
-            for attempt in seen if isinstance(symptom, BadExit) else ():  # the sweep asks about each process
-                if entry := self._excused_alike.get(_likeness(attempt, symptom)):
-                    self._results.successors[attempt.folder].add(entry)
+            if isinstance(symptom, BadExit):  # the sweep asks about each process
+                for attempt in seen:
+                    if entry := self._excused_alike.get(_symptom_key(attempt, symptom)):
+                        self._results.successors[attempt.folder].add(entry)
             if attempts := self.showing(suite, symptom):
                 self._count(symptom, min(attempts, key=lambda attempt: len(attempt.tests)))
         missing = [test for test in planned if test.id not in self._results.by_id]
@@ -149,10 +155,13 @@ class Accounts:
     def _is_closed(self, attempt: Attempt, symptom: Symptom) -> bool:
         if (attempt.suite, symptom) in self._reported or (attempt, symptom) in self._excused:
             return True
-        return _likeness(attempt, symptom) in self._excused_alike
+        return _symptom_key(attempt, symptom) in self._excused_alike
 
     def _excuse_repeats(self, attempt: Attempt) -> None:
-        """No test has promised that it can run twice. This holds even if the run is stopped now."""
+        """Set aside the failures of repeated tests, since a test need not pass twice.
+
+        This holds even if the run stops.
+        """
         for test, outcome in attempt.outcomes.items():
             if outcome.status is Status.FAILED and test != attempt.culprit:
                 reason = "It failed when it was repeated to look for leaks."
@@ -192,7 +201,7 @@ class Accounts:
 
 
 def _named_in_stacks(finding: Finding, tests: Sequence[Test]) -> list[Test]:
-    """The GoogleTest cases whose own function is on one of the finding's stacks."""
+    """Return the GoogleTest cases whose own function is on one of the finding's stacks."""
     functions = {frame.function for stack in finding.stacks for frame in stack.frames}
     bodies = {part for name in functions if name.endswith("::TestBody") for part in name.split("::")}
     return [test for test in tests if f"{test.name.replace('.', '_')}_Test" in bodies]

@@ -21,7 +21,7 @@ class Outcome(NamedTuple):
     seconds: float = 0.0
     note: str = ""
     output: str = ""
-    from_exit: bool = False  # told only by an exit code, which a sanitizer may have set
+    from_exit: bool = False  # known only from an exit code, which a sanitizer may have set
 
 
 class StateRecord(NamedTuple):
@@ -52,9 +52,9 @@ class Attempt:
     job: Job
     exit: Exit
     seconds: float = 0.0
-    outcomes: dict[Test, Outcome] = field(default_factory=dict)  # as the framework told them
+    outcomes: dict[Test, Outcome] = field(default_factory=dict)  # as the framework reported them
     interrupted: Test | None = None  # it started and never finished
-    is_mute: bool = False  # no framework spoke, so only the exit code and the output can tell
+    framework_was_silent: bool = False  # no framework reported a case, so only the exit code and the text count
     output: str = ""  # all of it if a pattern needs that, else its end
     evidence: Evidence = Evidence()
     state: StateRecord | None = None  # None unless the process was watched
@@ -94,32 +94,32 @@ class Attempt:
 
     @property
     def was_stopped(self) -> bool:
-        """By sanrig, through no fault of the process."""
+        """Whether sanrig stopped the process, through no fault of its own."""
         return self.exit.stop is Stop.CANCELLED or bool(self.state and self.state.has_stopped)
 
     @property
     def was_watched(self) -> bool:
-        """The state was compared after each case that finished."""
+        """Whether the process's state was compared after each case that finished."""
         compared = self.state.unchanged + bool(self.state.change) if self.state else 0
-        return not self.is_mute and compared == len(self.outcomes)
+        return not self.framework_was_silent and compared == len(self.outcomes)
 
     @property
     def is_cut_short(self) -> bool:
-        """The tests that finished never got their checks at exit."""
+        """Whether the process ended early, so that the tests that finished never got their checks at exit."""
         return self.was_stopped or self.interrupted is not None
 
     @property
     def culprit(self) -> Test | None:
-        """The test that only the process's end can judge: the one that it ended in, or the first if none ran."""
+        """The test that the process's exit is blamed on: the one that it ended in, or the first if none ran."""
         if self.was_stopped:
             return None
         if self.interrupted or self.outcomes or not self.tests:
             return self.interrupted
-        return None if self.is_mute and len(self.tests) > 1 else self.tests[0]
+        return None if self.framework_was_silent and len(self.tests) > 1 else self.tests[0]
 
     @property
     def has_bad_exit(self) -> bool:
-        """The process went wrong outside its tests, and neither a failure nor a finding explains it."""
+        """Whether the process went wrong outside its tests, and neither a failure nor a finding explains it."""
         if self.culprit or self.was_stopped or self._has_sanitizers_exit:
             return False
         if self.exit.is_abnormal:
@@ -130,10 +130,10 @@ class Attempt:
 
     @cached_property
     def verdicts(self) -> dict[Test, Outcome]:
-        """For each test that was reached, in their order."""
+        """The outcome of each test that was reached, in their order."""
         if self.culprit:
             return {**self.outcomes, self.culprit: self.by_exit()}
-        if self.is_mute and not (self.was_stopped or self.has_bad_exit or self.findings):
+        if self.framework_was_silent and not (self.was_stopped or self.has_bad_exit or self.findings):
             shared = self.by_exit()
             return dict.fromkeys(self.tests, shared._replace(seconds=self.seconds / max(1, len(self.tests))))
         return self.outcomes
@@ -142,21 +142,21 @@ class Attempt:
         return self.alone() if len(self.tests) == 1 else self.verdicts[test]
 
     def alone(self) -> Outcome:
-        """For a process with one test, whose exit counts as that test's own."""
-        told = self.verdicts.get(self.tests[0])
-        if told is None or (self.has_bad_exit and not told.status.is_failure):
+        """Return the outcome of a process with one test, whose exit counts as that test's own."""
+        reported = self.verdicts.get(self.tests[0])
+        if reported is None or (self.has_bad_exit and not reported.status.is_failure):
             return self.by_exit()
         is_skipped = self.exit.code == self.suite.rules.skip_code or self._is_skipped_by_pattern
-        if is_skipped and told.status is Status.PASSED:
-            return told._replace(status=Status.SKIPPED)
-        return told
+        if is_skipped and reported.status is Status.PASSED:
+            return reported._replace(status=Status.SKIPPED)
+        return reported
 
     def by_exit(self) -> Outcome:
         status, note = self._ending()
         from_exit = status is not Status.TIMEOUT and self.exit.code != 0 and self._has_sanitizers_exit
-        output = (
-            f"{without_runner_frames(self.output).rstrip()}\n{self.crash_stack}" if self.crash_stack else self.output
-        )
+        output = self.output
+        if self.crash_stack:
+            output = f"{without_runner_frames(output).rstrip()}\n{self.crash_stack}"
         return Outcome(status, self.seconds, note, output, from_exit)
 
     @property
@@ -180,11 +180,11 @@ class Attempt:
             return Status.CRASHED, f"{subject}ran out of memory"
         if self.verdict and not ending.stop:
             return self.verdict.status, self.verdict.note
-        if suite.judge and self.is_mute and not ending.stop:
+        if suite.judge and self.framework_was_silent and not ending.stop:
             return suite.judge(ending.code, self.output)
         if ending.is_abnormal:
             return self._abnormal_ending(subject)
-        if self.is_mute or ending.code == suite.rules.skip_code:
+        if self.framework_was_silent or ending.code == suite.rules.skip_code:
             return judge(suite.rules, ending.code, self.output)
         if self.interrupted:
             return Status.CRASHED, f"its process {ending} before the test had finished"

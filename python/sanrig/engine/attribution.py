@@ -15,8 +15,10 @@ NEEDS_SEVERAL = "It needs these tests in one process, in this order."
 
 
 def own_findings(run: SuiteRun, attempt: Attempt) -> Step[list[Finding]]:
-    """Without those that the program shows when it runs no test at all."""
-    may_be_outside = attempt.findings and run.suite.framework and not attempt.is_mute and not attempt.interrupted
+    """Return the attempt's findings, without those that the program shows when it runs no test at all."""
+    may_be_outside = (
+        attempt.findings and run.suite.framework and not attempt.framework_was_silent and not attempt.interrupted
+    )
     if may_be_outside and run.outside is None:
         run.outside = yield from _run_no_test(run, attempt.tests)
     return [finding for finding in attempt.findings if finding.id not in (run.outside or ())]
@@ -25,7 +27,7 @@ def own_findings(run: SuiteRun, attempt: Attempt) -> Step[list[Finding]]:
 def _run_no_test(run: SuiteRun, tests: Sequence[Test]) -> Step[set[str]]:
     attempt = yield from run.attempt([], "to see what the program shows without any test", RunOptions(may_fork=True))
     recheck.excuse_empty_run(run, attempt)
-    if attempt.is_mute:
+    if attempt.framework_was_silent:
         return set()
     findings = yield from recheck.clarified(run, attempt, attempt.findings)
     for finding in findings:
@@ -34,7 +36,10 @@ def _run_no_test(run: SuiteRun, tests: Sequence[Test]) -> Step[set[str]]:
 
 
 def blame_one(run: SuiteRun, attempt: Attempt) -> Step[tuple[Attempt, list[Finding]]]:
-    """For a process that reached only its first test. Returns the attempt that counts, and what was blamed."""
+    """Blame the findings of a process on its first test, the only one it reached.
+
+    Returns the attempt that counts, and the findings that were blamed.
+    """
     test = attempt.tests[0]
     findings = yield from own_findings(run, attempt)
     if findings and attempt.evidence.is_death_test:
@@ -55,7 +60,7 @@ def blame_one(run: SuiteRun, attempt: Attempt) -> Step[tuple[Attempt, list[Findi
 
 
 def blame_several(run: SuiteRun, attempt: Attempt, explained: set[str]) -> Step[None]:
-    """For the findings that no part of the process's tests has shown. What does not come back stays open."""
+    """Find the tests behind each finding that no subset has shown yet. One that does not come back stays open."""
     reached = [test for test in attempt.tests if test in attempt.verdicts] or attempt.tests
     for finding in (yield from own_findings(run, attempt)):
         if finding.id in explained:
@@ -65,13 +70,14 @@ def blame_several(run: SuiteRun, attempt: Attempt, explained: set[str]) -> Step[
             continue
         again = [seen for seen in shown.findings if seen.id == finding.id]
         for clear in (yield from recheck.clarified(run, shown, again)):
-            run.accounts.report(run.suite, clear, shown.tests, note=NEEDS_SEVERAL if len(shown.tests) > 1 else "")
+            note = NEEDS_SEVERAL if len(shown.tests) > 1 else ""
+            run.accounts.report(run.suite, clear, shown.tests, note=note)
 
 
 def smallest_showing(
     run: SuiteRun, tests: Sequence[Test], symptom: Symptom, options: RunOptions
 ) -> Step[Attempt | None]:
-    """The process with the fewest of these tests that shows the symptom. None if it does not show again at all."""
+    """Search for the fewest of these tests that show the symptom, and return their process. None if it never recurs."""
     search, shown = smallest_sequence(tests), None
     trial = next(search)
     try:

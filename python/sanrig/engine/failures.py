@@ -1,4 +1,4 @@
-"""Decides about the failure of a test that has a process to itself under the project's runner."""
+"""Decides whether a failure counts, for a test that the project's runner gives a process of its own."""
 
 from dataclasses import replace
 
@@ -17,22 +17,25 @@ _NOT_REPEATABLE = "It passed when it ran again, so it may be flaky. If tests sha
 
 
 def judge_failure(run: SuiteRun, test: Test, first: Attempt) -> Step[set[str]]:
-    """It failed with no finding. Returns the ids of the findings that further runs of it show.
+    """Judge a test that failed with no finding. Return the ids of the findings that its reruns show.
 
-    The way that sanrig ran it excuses the failure only if the test passes the project's way, and fails again sanrig's.
+    The failure is blamed on sanrig's way of running it only if the test passes when it runs as the project runs it, and
+    fails again when it runs as before.
     """
     outcome = first.outcome_of(test)
-    wants_quiet = _may_have_clashed(run, first, outcome)
-    is_projects_way = len(first.tests) == 1 and not first.was_forked and not wants_quiet
+    needs_exclusive_run = _may_have_clashed(run, first, outcome)
+    is_projects_way = len(first.tests) == 1 and not first.was_forked and not needs_exclusive_run
     if not is_projects_way and outcome.status is not Status.TIMEOUT:
-        second = yield from run.attempt([test], "it failed beside other tests", RunOptions(is_exclusive=wants_quiet))
+        second = yield from run.attempt(
+            [test], "it failed beside other tests", RunOptions(is_exclusive=needs_exclusive_run)
+        )
         second, findings = yield from blame_one(run, second)
         if findings:
             run.results.record(test, second.alone())
             return {finding.id for finding in findings}
         if second.alone().status.is_failure:
             outcome = second.alone()
-        elif (yield from shows_again(run, first, test, with_neighbours=wants_quiet)):
+        elif (yield from shows_again(run, first, test, with_neighbours=needs_exclusive_run)):
             _excuse(run, test, second.alone(), first)
             return set()
         else:
@@ -41,36 +44,40 @@ def judge_failure(run: SuiteRun, test: Test, first: Attempt) -> Step[set[str]]:
 
 
 def _may_have_clashed(run: SuiteRun, attempt: Attempt, outcome: Outcome) -> bool:
-    """Plain ctest runs one test at a time, so a project may not know that two of its tests write one file."""
-    is_affordable = outcome.seconds < min(SHORT_SECONDS, run.state.quiet_seconds) and not run.policy.fail_fast
+    """Whether a parallel test may have caused the failure, and there is time left to rerun it alone.
+
+    Plain ctest runs one test at a time, so a project may not know that two of its tests write one file.
+    """
+    is_affordable = outcome.seconds < min(SHORT_SECONDS, run.state.exclusive_seconds) and not run.policy.fail_fast
     if not (attempt.neighbours and is_affordable and _stands_alone(run.suite)):
         return False
-    run.state.quiet_seconds -= outcome.seconds
+    run.state.exclusive_seconds -= outcome.seconds
     return True
 
 
 def _stands_alone(suite: Suite) -> bool:
-    """It can be run again at any time."""
+    """Whether the suite has no dependencies or fixtures, so that it can run again at any time."""
     rules = suite.rules
     return not (rules.after or rules.fixtures_required or rules.fixtures_served)
 
 
 def shows_again(run: SuiteRun, first: Attempt, symptom: Symptom, with_neighbours: bool = False) -> Step[bool]:
-    """Repeat a process as it was. It starts last, since of two tests that clash the later one mostly fails.
+    """Repeat a process as it was, and tell whether the symptom recurs.
 
-    If a neighbour fails instead, that counts only where nothing else can have hurt it.
+    It starts last, since of two tests that clash the later one mostly fails. If a neighbour fails instead, that counts
+    only where nothing else can have caused it.
     """
     neighbours = [job for job in first.neighbours if with_neighbours and _may_repeat(run, job)]
     for _ in range(TRIES if neighbours else 1):
         *others, own = yield Parallel([repeat(job) for job in (*neighbours, first.job)])
         run.searched(own)
-        hurt = [(other, test) for other in others for test in other.tests if _is_hurt(run, other, test)]
-        for other, test in hurt:
+        victims = [(other, test) for other in others for test in other.tests if _fails_only_here(run, other, test)]
+        for other, test in victims:
             run.accounts.excuse_alike(other, test, SetAside(SetAsideKind.CLASH, _clash(first), (test.id,)))
-        has_hurt = any({job.suite for job in other.neighbours} == {first.suite} for other, _ in hurt)
-        if has_hurt or symptom in symptoms_of(own):
+        has_victim = any({job.suite for job in other.neighbours} == {first.suite} for other, _ in victims)
+        if has_victim or symptom in symptoms_of(own):
             return True
-        neighbours = [other.job for other, _ in hurt[:1]] or neighbours
+        neighbours = [other.job for other, _ in victims[:1]] or neighbours
     return False
 
 
@@ -83,7 +90,7 @@ def repeat(job: Job) -> Step[Attempt]:
     return attempt
 
 
-def _is_hurt(run: SuiteRun, attempt: Attempt, test: Test) -> bool:
+def _fails_only_here(run: SuiteRun, attempt: Attempt, test: Test) -> bool:
     outcome = attempt.verdicts.get(test)
     return bool(outcome and outcome.status.is_failure) and run.results.status(test) is Status.PASSED
 

@@ -36,7 +36,7 @@ class RunOptions:
     repeats_tests: bool = False  # each runs several times in this process
     framework: Framework | None = None  # in place of the suite's
     variables: tuple[tuple[str, str], ...] = ()  # sanitizer options, after the test's own
-    patience: float = 1.0  # times the time limit
+    timeout_factor: float = 1.0  # multiplies the time limit
     adjust: Adjust | None = None  # a process with this is never a fork
     is_trial: bool = False  # an allocation is refused in it, and the trial has its own leak check
     on_terminal: bool = False  # the user's own command, with sanrig's input and output and no time limit

@@ -11,7 +11,7 @@ from sanrig.engine.job import Parallel, RunOptions, Step
 from sanrig.engine.suite_run import SuiteRun
 from sanrig.frameworks.suite import Repeat, Test
 
-PATIENCE = 10  # a whole stack for each allocation is slow
+TIMEOUT_FACTOR = 10  # a whole stack for each allocation is slow
 WORTH_A_PROCESS = 50  # suspects
 SAMPLE = 3  # of the tests that drift alike
 _SAME_DRIFT = (
@@ -22,22 +22,28 @@ _NOT_AGAIN = "A block was lost while the test ran, and none when it ran again, a
 
 
 def confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[None]:
-    """pytest, unittest and Python itself move counts, in the same way for all the tests of one function."""
+    """Repeat the suspects to confirm their leaks. Of tests whose counts drift alike, a clean sample clears the rest.
+
+    pytest, unittest and Python itself move counts, in the same way for all the tests of one function.
+    """
     seen = Counter[str]()
     sample, waiting = list[Test](), list[Test]()
     for test in suspects:
         drift = first.drifts.get(test.name, "")
         seen[drift] += 1
         (waiting if drift and seen[drift] > SAMPLE else sample).append(test)
-    innocent = yield from _confirm(run, first, sample)
-    in_doubt = {first.drifts.get(test.name) for test in sample if test not in innocent}
+    cleared = yield from _confirm(run, first, sample)
+    in_doubt = {first.drifts.get(test.name) for test in sample if test not in cleared}
     yield from _confirm(run, first, [test for test in waiting if first.drifts[test.name] in in_doubt])
     if spared := tuple(test.id for test in waiting if first.drifts[test.name] not in in_doubt):
         run.results.set_aside(SetAside(SetAsideKind.SAME_DRIFT, _SAME_DRIFT, spared))
 
 
 def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[set[Test]]:
-    """Returns those that proved innocent. Each report names its own test, so the accounts blame it as it comes."""
+    """Repeat the suspects, and return those that proved clean.
+
+    Each report names its test, and is blamed as it comes.
+    """
     if not suspects:
         return set()
     ordered = _quickest_first(suspects, first)
@@ -57,11 +63,11 @@ def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[se
         attempts += yield from _repeat(run, Repeat.TRACE, list(first.outcomes), unsettled)
         unsettled = _unsettled(run, first, set(unsettled), attempts)
     _close(run, [test for test in suspects if first.outcomes[test].status is Status.PASSED], unsettled, attempts)
-    return _innocent(first, attempts)
+    return _cleared(first, attempts)
 
 
-def _innocent(first: Attempt, attempts: Sequence[Attempt]) -> set[Test]:
-    """They ended as before when they were repeated, and no report names them."""
+def _cleared(first: Attempt, attempts: Sequence[Attempt]) -> set[Test]:
+    """Return the tests that ended as before when they were repeated, and that no report names."""
     blamed = {name for attempt in attempts for finding in attempt.evidence.placed for name in finding.tests}
     finished = (attempt for attempt in attempts if not attempt.is_cut_short)
     outcomes = (entry for attempt in finished for entry in attempt.outcomes.items())
@@ -69,7 +75,7 @@ def _innocent(first: Attempt, attempts: Sequence[Attempt]) -> set[Test]:
 
 
 def _quickest_first(suspects: Sequence[Test], first: Attempt) -> list[Test]:
-    """A file's tests stay together, since they share fixtures."""
+    """Order the suspects by duration. A file's tests stay together, since they share fixtures."""
 
     def seconds(test: Test) -> float:
         return round(first.outcomes[test].seconds, 1)
@@ -87,7 +93,7 @@ def _repeat(run: SuiteRun, mode: Repeat, tests: Sequence[Test], traced: Sequence
         needs_all=mode is Repeat.TRACE,
         repeats_tests=True,
         framework=run.suite.framework and run.suite.framework.repeating(mode, traced),
-        patience=PATIENCE,
+        timeout_factor=TIMEOUT_FACTOR,
     )
     attempts = []
     while not set(traced).isdisjoint(tests):
@@ -95,12 +101,12 @@ def _repeat(run: SuiteRun, mode: Repeat, tests: Sequence[Test], traced: Sequence
         attempts.append(attempt)
         if not attempt.culprit:
             break
-        _judge_death(run, attempt, attempt.culprit)
+        _judge_crash(run, attempt, attempt.culprit)
         tests = [test for test in tests if test != attempt.culprit]
     return attempts
 
 
-def _judge_death(run: SuiteRun, attempt: Attempt, test: Test) -> None:
+def _judge_crash(run: SuiteRun, attempt: Attempt, test: Test) -> None:
     outcome = attempt.verdicts[test]
     to_reproduce = attempt.tests if attempt.job.options.needs_all else None
     if attempt.evidence.ended_process:
@@ -117,7 +123,7 @@ def _judge_death(run: SuiteRun, attempt: Attempt, test: Test) -> None:
 
 
 def _unsettled(run: SuiteRun, first: Attempt, suspects: set[Test], attempts: Sequence[Attempt]) -> list[Test]:
-    """The suspects whose lost blocks have not all been seen again."""
+    """Return the suspects whose leaked blocks have not all been seen again."""
     placed = [finding for attempt in attempts for finding in attempt.evidence.placed]
     places = {finding.location: finding for finding in placed}
     lost: set[str] = set()

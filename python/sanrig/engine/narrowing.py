@@ -1,4 +1,4 @@
-"""Searches for the few tests that it takes to show something."""
+"""Bisects a list of tests to find the fewest that reproduce a symptom."""
 
 from collections.abc import Generator, Sequence
 from typing import TypeVar
@@ -12,18 +12,21 @@ def halves(tests: Sequence[T]) -> list[Sequence[T]]:
 
 
 def split(tests: Sequence[T]) -> list[Sequence[T]]:
-    """Halves, until single tests take no more processes than halving would."""
+    """Split tests in halves, or into single tests once that takes no more processes than halving would."""
     return [[test] for test in tests] if len(tests) <= 4 else halves(tests)
 
 
 def smallest_sequence(tests: Sequence[T]) -> Generator[Sequence[T], bool, None]:
-    """Yields tests to try, in their order, and is told whether they show it. The last that do are the fewest."""
+    """Yield subsets of the tests to try, in their order, and receive whether each shows the symptom.
+
+    The last subset that does is the smallest.
+    """
     if not (yield tests):
         return
     needed: list[T] = []
     candidates = list(tests)
     while len(candidates) + len(needed) > 1 and candidates and len(needed) < MOST_NEEDED:
-        # The last test of the shortest start that still shows it is needed.
+        # Find the shortest prefix that still shows it. Its last test is needed.
         low, high = 1, len(candidates)
         while low < high:
             middle = (low + high) // 2

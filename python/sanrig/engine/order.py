@@ -9,7 +9,7 @@ from sanrig.frameworks.suite import Suite, Test
 
 
 class Standing(NamedTuple):
-    """Of one process."""
+    """How far one process followed the project's order."""
 
     is_whole: bool  # it had every test, in order
     is_doubtful: bool  # its findings may only come from a test's missing set-up
@@ -17,8 +17,14 @@ class Standing(NamedTuple):
 
 class Order:
     def __init__(self, suite: Suite, doubts_any_kind: bool) -> None:
-        """A test that lacks its set-up follows a null pointer. Where set-up is on another machine, it may do worse."""
-        self.tests = [test for test in suite.whole or suite.tests if not test.disabled]  # less those that end it
+        """Track the order of a suite's tests. `doubts_any_kind` doubts every finding that is seen out of order.
+
+        A test that lacks its set-up usually follows a null pointer. If the set-up is on another machine, it may do
+        worse.
+        """
+        self.tests = [
+            test for test in suite.whole or suite.tests if not test.disabled
+        ]  # without those that end the process
         self.outcomes: dict[Test, Outcome] = {}  # in order if it has been judged, else the first that was seen
         self.doubts: dict[Test, Attempt] = {}  # it failed there, out of order, and has not been judged
         self.deviations: list[Attempt] = []  # out of order, with something wrong
@@ -31,7 +37,7 @@ class Order:
 
     @property
     def has_gaps(self) -> bool:
-        """A test ends the process, so the project's own runner gives no verdict on those after it."""
+        """Whether a test ends the process, so that the project's own runner gives no verdict on those after it."""
         return len(self.tests) < len(self._everything)
 
     def position(self, test: Test) -> int:
@@ -41,7 +47,7 @@ class Order:
         return test in self._judged
 
     def up_to(self, tests: Collection[Test]) -> list[Test]:
-        """These tests, and all that run before the last of them."""
+        """Return these tests, and all that run before the last of them."""
         wanted = {*self.tests, *tests}
         return [test for test in self._everything[: max(map(self.position, tests)) + 1] if test in wanted]
 
@@ -79,12 +85,12 @@ class Order:
         self.tests = [other for other in self.tests if other != test]
 
     def discard(self, attempts: list[Attempt]) -> None:
-        """Shards that turned out not to stand in for the whole."""
+        """Drop the results of shards that turned out not to be equivalent to one run of all the tests."""
         self.deviations += attempts
         self.held += attempts
 
     def _last_in_order(self, attempt: Attempt) -> int:
-        """The position of the last test that had all the earlier ones before it. -1 if there is none."""
+        """Return the position of the last test that had all the earlier ones before it, or -1."""
         last = -1
         for given, expected in zip(attempt.tests, self.tests, strict=False):
             if given != expected:

@@ -21,7 +21,10 @@ _WANTED_OUTPUT = re.compile(r"died but not with expected error\.\s+Expected: (.*
 def without_expected_deaths(
     run: SuiteRun, attempt: Attempt, findings: Sequence[Finding]
 ) -> Step[tuple[Attempt, list[Finding]]]:
-    """A test that asks for a report fails while reports go to the logs, and passes once it can read them."""
+    """Set aside the findings that a death test expects, and return the attempt that counts with the others.
+
+    A test that asks for a report fails while reports go to the logs, and passes once it can read them.
+    """
     test = attempt.tests[0]
     first = attempt
     expected = [finding for finding in findings if finding.kind.is_signal or finding.kind in _DELIBERATE]
@@ -41,7 +44,10 @@ def without_expected_deaths(
 
 
 def _asked_for(findings: Sequence[Finding], output: str) -> list[Finding]:
-    """With more reports than patterns that went unmatched, only those that a pattern names."""
+    """Return the findings that the test's unmatched patterns ask for.
+
+    With more findings than patterns, only those whose kind a pattern names count.
+    """
     patterns = _WANTED_OUTPUT.findall(output)
     if len(findings) <= len(patterns):
         return list(findings)
@@ -69,12 +75,16 @@ def excuse_empty_run(run: SuiteRun, attempt: Attempt) -> None:
 def clarified(
     run: SuiteRun, attempt: Attempt, findings: Sequence[Finding], tests: Sequence[Test] | None = None
 ) -> Step[list[Finding]]:
-    """Run again with unloading off and the slow unwinder. Doing so always would hide bugs of unloading."""
+    """Get fuller stacks by running again with unloading off and the slow unwinder.
+
+    Doing so always would hide bugs that unloading causes.
+    """
     unclear = [finding for finding in findings if finding.id in attempt.evidence.unclear]
     if not unclear:
         return list(findings)
-    options = RunOptions(explain=True, patience=5)
-    second = yield from run.attempt(attempt.tests if tests is None else tests, "for a fuller stack", options)
+    options = RunOptions(explain=True, timeout_factor=5)
+    tests = attempt.tests if tests is None else tests
+    second = yield from run.attempt(tests, "for a fuller stack", options)
     run.searched(second)
     kinds = {finding.kind for finding in unclear}
     better = [finding for finding in second.findings if finding.kind in kinds]
@@ -91,14 +101,14 @@ def _clearer_forms(
     """Match each unclear finding with what the second run shows in its place. A bug may not show there at all."""
     before = {finding.id: finding for finding in first}
     again = {finding.id for finding in second}
-    news = [finding for finding in second if finding.id not in before or _has_grown(before[finding.id], finding)]
+    added = [finding for finding in second if finding.id not in before or _has_grown(before[finding.id], finding)]
     vanished = [finding for finding in unclear if finding.id not in again]
     forms = {}
     for old in vanished:
-        if matches := [new for new in news if new.kind == old.kind and _passes_through(new, old)]:
+        if matches := [new for new in added if new.kind == old.kind and _passes_through(new, old)]:
             forms[old.id] = matches[0]
     for old in (old for old in vanished if old.id not in forms):
-        if matches := [new for new in news if new.kind == old.kind and new not in forms.values()]:
+        if matches := [new for new in added if new.kind == old.kind and new not in forms.values()]:
             forms[old.id] = matches[0]
     return forms
 
@@ -115,7 +125,7 @@ def _passes_through(new: Finding, old: Finding) -> bool:
 
 
 def find_own_verdict(run: SuiteRun, attempt: Attempt, findings: Sequence[Finding]) -> Step[None]:
-    """A known finding must not hide a failure by taking over the exit code."""
+    """Rerun a test without reports at exit, so that a known finding's exit code cannot hide a failure."""
     if attempt.evidence.ended_process or not all(map(run.results.is_known, findings)):
         return
     options = replace(attempt.job.options, may_fork=False, variables=tuple(occasions.NO_REPORTS_AT_EXIT.items()))

@@ -1,4 +1,4 @@
-"""Settles what shards left in doubt, by running the tests in the project's own order."""
+"""Resolves what shards left in doubt, by running the tests in the project's own order."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ def conclude(run: OrderedRun) -> Step[None]:
 
 
 def _attribute_exits(run: OrderedRun) -> None:
-    """Once the project's own process has a bad exit with a cause, those of its parts have the same."""
+    """Blame the shards' bad exits on the test that causes the bad exit of the project's own process."""
     if run.exit_cause:
         for attempt in run.accounts.showing(run.suite, BadExit()):
             run.accounts.attribute_exit(attempt, run.exit_cause)
@@ -59,18 +59,18 @@ def _attribute_exits(run: OrderedRun) -> None:
 
 def _replay_doubts(run: OrderedRun) -> Step[None]:
     order = run.order
-    yield from _convict(run, [test for test in order.doubts if _needs_no_replay(run, test)])
+    yield from _accept_failures(run, [test for test in order.doubts if _needs_no_replay(run, test)])
     if order.doubts and (run.size_limit or order.seconds(order.up_to(order.doubts)) > REPLAY_SECONDS):
         yield from _replay_own_groups(run)
     while order.doubts:
         before = set(order.doubts), len(order.tests)
         yield from run.replay(order.up_to(order.doubts), "a test failed in a shard, and may need those before it")
         is_stuck = before == (set(order.doubts), len(order.tests))
-        yield from _convict(run, [test for test in order.doubts if is_stuck or _needs_no_replay(run, test)])
+        yield from _accept_failures(run, [test for test in order.doubts if is_stuck or _needs_no_replay(run, test)])
 
 
 def _needs_no_replay(run: OrderedRun, test: Test) -> bool:
-    """It ended its process with a bug that is known to be real."""
+    """Whether the test ended its process with a bug that is known to be real."""
     attempt = run.order.doubts[test]
     if attempt.culprit != test or not attempt.findings:
         return False
@@ -91,10 +91,10 @@ def _replay_own_groups(run: OrderedRun) -> Step[None]:
             order.judge(test, outcome)
             run.commit([test])
         elif run.size_limit or (order.has_gaps and outcome and outcome.status.is_failure):
-            yield from _convict(run, [test])
+            yield from _accept_failures(run, [test])
 
 
-def _convict(run: OrderedRun, tests: Sequence[Test]) -> Step[None]:
+def _accept_failures(run: OrderedRun, tests: Sequence[Test]) -> Step[None]:
     order = run.order
     for test in tests:
         attempt = order.doubts.get(test)
@@ -110,7 +110,10 @@ def _convict(run: OrderedRun, tests: Sequence[Test]) -> Step[None]:
 
 
 def _retry(run: OrderedRun, failed: list[Test]) -> Step[list[Test]]:
-    """In order too, or a test that fails after another would pass for flaky. Returns those that still fail."""
+    """Retry failed tests, and return those that still fail.
+
+    They run in order, or a test that only fails after another would pass for flaky.
+    """
     for _ in range(run.policy.retries):
         if not failed:
             break
@@ -147,7 +150,10 @@ def _diagnose(run: OrderedRun, test: Test) -> Step[None]:
 
 
 def _explain(run: OrderedRun, attempt: Attempt) -> Step[None]:
-    """Excuse what a process showed out of order. All but a failed assertion must show again, or it is a flaky bug."""
+    """Set aside what a process showed only out of order.
+
+    All but a failed assertion must recur, or it is a flaky bug.
+    """
     suite, order = run.suite, run.order
     symptoms = [symptom for symptom in symptoms_of(attempt) if run.accounts.is_open(attempt, symptom)]
     tests = [test for test in attempt.verdicts if test in symptoms and test in order.outcomes]
@@ -172,12 +178,12 @@ def _explain(run: OrderedRun, attempt: Attempt) -> Step[None]:
 
 
 def blame_exit(run: OrderedRun, attempt: Attempt) -> Step[None]:
-    """The project's own process went wrong outside its tests, which fails it under the project's runner."""
+    """Find the test behind a bad exit of the project's own process, which its runner would count as a failure."""
     suite = run.suite
     if run.exit_cause:
         return
     failed = [test for test, outcome in run.order.outcomes.items() if outcome.status.is_failure]
-    if attempt.is_mute and failed:
+    if attempt.framework_was_silent and failed:
         run.exit_cause = failed[0]
         return
     run.exit_cause = Test(suite.name)
@@ -198,7 +204,9 @@ def blame_exit(run: OrderedRun, attempt: Attempt) -> Step[None]:
         return
     *before, test = shown.tests
     run.exit_cause = test
-    note = f"its process {shown.exit} outside the test" + (f", after {_names(before)}" if before else "")
+    note = f"its process {shown.exit} outside the test"
+    if before:
+        note += f", after {_names(before)}"
     run.results.record(test, Outcome(status, shown.seconds, note, shown.output))
     if attempt.exit.is_abnormal:
         yield from run.settle(

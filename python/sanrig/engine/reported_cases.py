@@ -10,8 +10,10 @@ from sanrig.frameworks.suite import ReportedCase, Test
 
 
 def case_of(finding: Finding, attempt: Attempt) -> Test | None:
-    """The case whose function is on one of the finding's stacks, or else the one that the process ended in."""
-    functions = {frame.function for stack in finding.stacks[:1] for frame in stack.frames} if attempt.cases else ()
+    """Return the case whose function is on the finding's first stack, or else the one that the process ended in."""
+    if not attempt.cases:
+        return None
+    functions = {frame.function for stack in finding.stacks[:1] for frame in stack.frames}
     named = [case for case in attempt.cases if case.function and any(re.fullmatch(case.function, f) for f in functions)]
     if not named and attempt.evidence.ended_process and len(attempt.findings) == 1:
         named = [case for case in attempt.cases if case.status is Status.CRASHED]
@@ -19,7 +21,7 @@ def case_of(finding: Finding, attempt: Attempt) -> Test | None:
 
 
 def record(attempt: Attempt, results: Results) -> None:
-    """After the program's own result, which they cannot overrule."""
+    """Record a result for each case. Call it after the program's own result, which they cannot overrule."""
     has_gone_wrong = results.status(attempt.tests[0]).is_bad
     for case in attempt.cases:
         test = _test(case, attempt)

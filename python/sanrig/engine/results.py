@@ -1,4 +1,4 @@
-"""Each test's result so far, and the events that tell of it. Only a worse result replaces an earlier one."""
+"""Keeps each test's result so far, and queues the events for it. Only a worse result replaces an earlier one."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -21,10 +21,10 @@ Reproduce = Callable[[Sequence[str], str], str]  # the command that runs these t
 
 class Results:
     def __init__(self, profile: str, reproduce: Reproduce, is_known: Callable[[Finding], bool]) -> None:
-        """Both functions are pure. `is_known` tells whether a finding is in the baseline."""
+        """`reproduce` and `is_known` must be pure. `is_known` tells whether a finding is in the baseline."""
         self.by_id: dict[str, TestResult] = {}
         self.events: list[Event] = []  # not yet published
-        self.is_red = False  # a test has failed, or a finding is new
+        self.fails_run = False  # a test has failed, or a finding is new
         self.is_known = is_known
         # What stands in the report for a finding's id, or for the bad exit of the process with this log folder.
         self.successors: dict[str | Path, set[str | SetAside]] = defaultdict(set)
@@ -47,7 +47,7 @@ class Results:
             self.events.append(result)
         if status.is_failure and not (outcome.from_exit and result.status is Status.FINDING):
             self._broken.add(test.id)
-            self.is_red = True
+            self.fails_run = True
 
     def blame(
         self,
@@ -57,14 +57,15 @@ class Results:
         note: str = "",
         to_reproduce: Sequence[Test] | None = None,
     ) -> None:
-        """The finding needs all these tests."""
+        """Publish a finding that needs all these tests, and record it as their result."""
         if tests:
             function = tests[-1].id.partition("[")[0].rpartition("::")[2]
             successors = self.successors[finding.id]
             finding = replace(for_test(finding, function), tests=tuple(test.id for test in tests))
             successors.add(finding.id)
             # A process's leaks may be blamed on one of the cases that it names, and are counted for the whole.
-            finding = _with_loss(finding, (to_reproduce if to_reproduce and len(to_reproduce) == 1 else tests)[-1].id)
+            counted = to_reproduce if to_reproduce and len(to_reproduce) == 1 else tests
+            finding = _with_loss(finding, counted[-1].id)
         self.announce(finding, tests if to_reproduce is None else to_reproduce, note)
         for test in tests:
             earlier = outcome or self.by_id.get(test.id) or Outcome(Status.FINDING)
@@ -78,14 +79,14 @@ class Results:
         notes = " ".join(filter(None, (note, finding.note)))
         self.events.append(replace(finding, profiles=(self._profile,), reproduce=command, note=notes))
         self.successors[finding.id].add(finding.id)
-        self.is_red |= not self.is_known(finding)
+        self.fails_run |= not self.is_known(finding)
 
     def has_accounted_for(self, finding: Finding) -> bool:
         """Whether it has been published, superseded or set aside, for any process."""
         return bool(self.successors.get(finding.id))
 
     def announce_outside_tests(self, finding: Finding, tests: Sequence[Test]) -> None:
-        """Any of the tests starts the process that has it."""
+        """Publish a finding that belongs to no test. Any of the tests starts the process that has it."""
         self.announce(_with_loss(replace(finding, tests=()), ""), tests[:1], OUTSIDE_TESTS)
 
     def annotate(self, test: Test, note: str) -> None:
@@ -94,7 +95,7 @@ class Results:
         self.events.append(self.by_id[test.id])
 
     def take_statements(self, evidence: Evidence) -> None:
-        """All that is not a finding."""
+        """Queue everything in the evidence but its findings."""
         for text in evidence.unchecked:
             self.unchecked(text)
         for entry in evidence.set_aside:
@@ -120,7 +121,10 @@ class Results:
 
 
 def _with_loss(finding: Finding, test: str) -> Finding:
-    """A lost reference counts as one block. Growth has no fixed size, and any test may reach a failed allocation."""
+    """Add the number of blocks that this test leaks. A leaked reference counts as one block.
+
+    Growth gets none, since it has no fixed size. Nor does a failed allocation, which any test may reach.
+    """
     if finding.kind not in (FindingKind.LEAK, FindingKind.REFERENCE_LEAK) or finding.allocation:
         return finding
     blocks = finding.leak.blocks + finding.leak.unassigned if finding.leak else 1
@@ -128,7 +132,7 @@ def _with_loss(finding: Finding, test: str) -> Finding:
 
 
 def _worse(earlier: TestResult, later: TestResult, from_exit: bool) -> TestResult:
-    """A result with a finding keeps the test's own verdict too, for when the finding turns out to be known."""
+    """Merge two results of one test. One with a finding keeps the test's own verdict too, in case it is baselined."""
     worse = later if later.status.rank > earlier.status.rank else earlier
     if worse.status is not Status.FINDING:
         return worse

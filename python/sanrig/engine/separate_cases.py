@@ -1,4 +1,4 @@
-"""Tests that the project's runner gives a process each. Cases share one only while they leave its state as it was."""
+"""Runs tests that the project's runner gives a process each. Cases share one only while they leave its state alone."""
 
 from collections.abc import Sequence
 
@@ -55,7 +55,10 @@ class SeparateCases(SuiteRun):
         return (yield from self._after_several(attempt))
 
     def _parts(self, tests: Sequence[Test]) -> list[Sequence[Test]]:
-        """Halves are decided on as their turn comes, so each gets what has been learned by then."""
+        """Divide tests among processes.
+
+        Halves are divided when their turn comes, with what has been learned by then.
+        """
         if len(tests) == 1:
             return [tests]
         if not self._is_worth_sharing():
@@ -67,7 +70,10 @@ class SeparateCases(SuiteRun):
         return [tests[start:end] for start, end in zip([0, *ends], [*ends, len(tests)], strict=True)]
 
     def _is_worth_sharing(self) -> bool:
-        """A case that changes the state costs two processes: the one that is stopped, and one to finish it."""
+        """Whether sharing a process still saves time.
+
+        A case that changes the state costs two processes: the one that is stopped, and one to finish it.
+        """
         is_often_stopped = self._changes >= 3 and self._changes * 3 > self._cases
         is_slow = self._changes and self._seconds > LONG_CASE_SECONDS * self._cases
         return self._may_share and not is_often_stopped and not is_slow
@@ -110,12 +116,12 @@ class SeparateCases(SuiteRun):
                     found |= yield from failures.judge_failure(self, test, attempt)
             yield from self._explain_rest(attempt, found)
             return found | {finding.id for finding in attempt.findings}
-        odd = [test for test, outcome in verdicts.items() if not self._stands_in_a_shard(outcome)]
-        plain = [test for test in verdicts if self._stands_in_a_shard(verdicts[test])]
+        doubtful = [test for test, outcome in verdicts.items() if not self._is_valid_in_shard(outcome)]
+        plain = [test for test in verdicts if self._is_valid_in_shard(verdicts[test])]
         rest = [test for test in tests if test not in verdicts]
         own = yield from attribution.own_findings(self, attempt)
-        steps = [self._judge_odd(test, attempt) for test in odd]
-        if len(plain) < len(tests) and (odd or attempt.is_cut_short or own or attempt.has_bad_exit):
+        steps = [self._judge_alone(test, attempt) for test in doubtful]
+        if len(plain) < len(tests) and (doubtful or attempt.is_cut_short or own or attempt.has_bad_exit):
             steps += [self.settle(plain, self._why_again(attempt))] if plain else []
         elif own or attempt.has_bad_exit or attempt.is_cut_short:
             steps += [
@@ -124,20 +130,22 @@ class SeparateCases(SuiteRun):
         else:
             for test in plain:
                 self.results.record(test, verdicts[test])
-        steps += [
-            self.settle(part, attempt.job.reason) for part in (halves(rest) if len(rest) > FEW else [rest]) if part
-        ]
+        parts = halves(rest) if len(rest) > FEW else [rest]
+        steps += [self.settle(part, attempt.job.reason) for part in parts if part]
         found = set().union(*(yield Parallel(steps)))
         yield from self._explain_rest(attempt, found)
         return found | {finding.id for finding in attempt.findings}
 
-    def _stands_in_a_shard(self, outcome: Outcome) -> bool:
-        """For any other, CTest's verdict depends on the exit code of a process that runs only this case."""
+    def _is_valid_in_shard(self, outcome: Outcome) -> bool:
+        """Whether this outcome can be trusted from a shard.
+
+        For any other, CTest's verdict depends on the exit code of a process that runs only this case.
+        """
         rules = self.suite.rules
         expects_skips = bool(rules.skip_patterns) or rules.skip_code is not None
         return outcome.status is Status.PASSED or (outcome.status is Status.SKIPPED and expects_skips)
 
-    def _judge_odd(self, test: Test, attempt: Attempt) -> Step[set[str]]:
+    def _judge_alone(self, test: Test, attempt: Attempt) -> Step[set[str]]:
         if attempt.verdicts[test].status.is_failure:
             return (yield from failures.judge_failure(self, test, attempt))
         return (yield from self.settle([test], "its verdict depends on its own exit code"))
@@ -148,7 +156,7 @@ class SeparateCases(SuiteRun):
         return "a test that went wrong hid their checks at exit"
 
     def _explain_rest(self, attempt: Attempt, found: set[str]) -> Step[None]:
-        """What showed only while these cases shared a process."""
+        """Trace the findings and the bad exit that showed only while these cases shared a process."""
         yield from attribution.blame_several(self, attempt, found)
         if not attempt.has_bad_exit:
             return

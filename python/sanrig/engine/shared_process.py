@@ -1,4 +1,4 @@
-"""Tests that the project's runner gives one process: a program that is one CTest test, or pytest's.
+"""Runs tests that share one process under the project's runner: a program that is one CTest test, or pytest.
 
 The verdict is what they do in that process, in their order. Shards stand in for it only until something says that
 they may differ. Then the whole is run, or replayed up to the test in doubt.
@@ -53,7 +53,7 @@ class SharedProcess(replay.OrderedRun):
             self.results.unchecked(f"{self.suite.name}: {text}")
 
     def _run_watched(self, parts: list[tuple[Test, ...]], ranks: list[int]) -> Step[None]:
-        """Nothing that a shard shows is believed until every shard has left its process unchanged."""
+        """Run shards under the state watch. Their results count only if every shard leaves its process unchanged."""
         attempts: list[Attempt] = []
         if not all(test.id in self.state.history.seconds for test in self.suite.tests):
             first = min(range(len(parts)), key=lambda number: self.order.position(parts[number][0]))
@@ -64,7 +64,7 @@ class SharedProcess(replay.OrderedRun):
         if self._whole_reason:
             self.order.discard(attempts)
         else:
-            yield Parallel([self._digest(attempt) for attempt in attempts])
+            yield Parallel([self._process_attempt(attempt) for attempt in attempts])
 
     def _watch_shard(self, tests: Sequence[Test]) -> Step[list[Attempt]]:
         attempts = []
@@ -96,10 +96,11 @@ class SharedProcess(replay.OrderedRun):
             runs_all=not self.suite.is_narrowed,
             stop_at_failure=self.policy.fail_fast,
         )
-        attempt = yield from self.attempt(tests if options.runs_all else self.fitting(tests), reason, options)
+        tests_to_run = tests if options.runs_all else self.fitting(tests)
+        attempt = yield from self.attempt(tests_to_run, reason, options)
         self.learn_state(attempt)
         if not self.shrink_after(attempt):
-            yield from self._digest(attempt)
+            yield from self._process_attempt(attempt)
             tests = _remainder(tests, attempt)
         yield from self.settle(tests, "their process ended before them")
 
@@ -118,7 +119,7 @@ class SharedProcess(replay.OrderedRun):
                 continue
             if is_watched:
                 self._check_state(attempt)
-            found |= yield from self._digest(attempt)
+            found |= yield from self._process_attempt(attempt)
             tests = _remainder(tests, attempt)
         return found
 
@@ -126,13 +127,14 @@ class SharedProcess(replay.OrderedRun):
         attempt = yield from self.attempt(self.fitting(tests), reason, RunOptions(may_fork=not self._is_watched))
         traced = {finding.id for finding in attempt.findings if not self.accounts.is_open(attempt, finding.id)}
         if not self.shrink_after(attempt):
-            yield from self._digest(attempt, set() if attempt.is_cut_short or self.suite.whole else traced)
+            must_trace_all = attempt.is_cut_short or self.suite.whole
+            yield from self._process_attempt(attempt, set() if must_trace_all else traced)
         return attempt
 
     def searched(self, attempt: Attempt) -> None:
         self.order.enter(attempt)
 
-    def _digest(self, attempt: Attempt, traced: Set[str] = frozenset()) -> Step[set[str]]:
+    def _process_attempt(self, attempt: Attempt, traced: Set[str] = frozenset()) -> Step[set[str]]:
         self._learn_overhead(attempt)
         standing = self.order.enter(attempt)
         is_final_exit = standing.is_whole or bool(self.size_limit)
@@ -153,7 +155,7 @@ class SharedProcess(replay.OrderedRun):
         return found
 
     def _learn_overhead(self, attempt: Attempt) -> None:
-        """A leak check takes longer the more pytest has imported and collected."""
+        """Record a process's time outside its tests. A leak check takes longer the more pytest has imported."""
         if not attempt.job.is_rerun and len(attempt.outcomes) == len(attempt.tests):
             in_tests = sum(outcome.seconds for outcome in attempt.outcomes.values())
             self._overhead = min(self._overhead, max(attempt.seconds - in_tests, 0.0))
@@ -173,7 +175,7 @@ class SharedProcess(replay.OrderedRun):
         if attempt.is_cut_short:
             parts = [reached[:-1], reached[-1:] if is_wanted else []]
             reason = "a later test ended their process"
-        elif is_wanted or (attempt.is_mute and attempt.has_bad_exit):
+        elif is_wanted or (attempt.framework_was_silent and attempt.has_bad_exit):
             parts = list(map(list, split(reached)))
             reason = "to find the test that a report or an exit belongs to"
         else:
@@ -189,7 +191,7 @@ class SharedProcess(replay.OrderedRun):
                 self.results.record(test, outcome)
 
     def _check_total_time(self) -> None:
-        """CTest's TIMEOUT is for the whole program."""
+        """Fail the suite if its cases together exceed CTest's TIMEOUT, which is for the whole program."""
         limit, seconds = self.suite.rules.timeout, self.results.seconds(self.suite.tests)
         has_timed_out = any(self.results.status(test) is Status.TIMEOUT for test in self.suite.tests)
         if limit and seconds > limit * self.policy.timeout_factor and not has_timed_out:
@@ -198,6 +200,6 @@ class SharedProcess(replay.OrderedRun):
 
 
 def _remainder(tests: Sequence[Test], attempt: Attempt) -> Sequence[Test]:
-    """A process whose framework was mute has had all its tests."""
+    """Return the tests that the process did not reach. If its framework reported nothing, it ran them all."""
     reached = attempt.verdicts or set(attempt.tests)
     return [test for test in tests if test not in reached]

@@ -23,7 +23,7 @@ from sanrig.engine.planning.shards import Policy, Shard, plan
 from sanrig.engine.results import Results
 from sanrig.engine.separate_cases import SeparateCases
 from sanrig.engine.shared_process import SharedProcess
-from sanrig.engine.suite_run import RunState
+from sanrig.engine.suite_run import RunState, SuiteRun
 from sanrig.engine.watched_runner import WatchedRunner
 from sanrig.frameworks.suite import Suite
 
@@ -32,7 +32,7 @@ MOST_NEIGHBOURS = 4
 
 @dataclass(eq=False)
 class _Task:
-    """A procedure under way. It waits to be started, for its job, or for its children."""
+    """A running procedure. It waits to be started, for its job, or for its children."""
 
     step: Step[Any]
     suite: Suite
@@ -49,6 +49,12 @@ class _Task:
         if not self.job:
             return self.suite, False
         return self.job.suite, self.job.options.is_exclusive
+
+
+def _run_for(suite: Suite, state: RunState) -> SuiteRun:
+    if suite.runner:
+        return WatchedRunner(suite, state)
+    return SharedProcess(suite, state) if suite.together else SeparateCases(suite, state)
 
 
 class Engine:
@@ -77,8 +83,11 @@ class Engine:
         return not self._running and (self.is_stopped or not (self._ready or self._blocked))
 
     def next_job(self) -> Job | None:
-        """None if nothing may start until a running job has ended."""
-        while not self.is_stopped and (task := self._first_admitted()):
+        """Return the next job to start, or None if nothing may start until a running job has ended."""
+        while not self.is_stopped:
+            task = self._first_admitted()
+            if not task:
+                break
             if task.job:
                 self._start(task, task.job)
                 return task.job
@@ -113,8 +122,7 @@ class Engine:
         for shard in plan(suites, self._state.history, self._state.policy):
             shards[shard.suite].append(shard)
         for suite, after in prerequisites(list(shards)).items():
-            kind = WatchedRunner if suite.runner else SharedProcess if suite.together else SeparateCases
-            task = _Task(kind(suite, self._state).run(shards[suite]), suite, (shards[suite][0].rank,))
+            task = _Task(_run_for(suite, self._state).run(shards[suite]), suite, (shards[suite][0].rank,))
             for earlier in after:
                 self._dependents[earlier].append(suite)
             if after:
@@ -158,7 +166,7 @@ class Engine:
             else:
                 task.job = request
                 self._queue(task)
-        self.is_stopped |= self._state.policy.fail_fast and self.results.is_red
+        self.is_stopped |= self._state.policy.fail_fast and self.results.fails_run
 
     def _spawn(self, task: _Task, request: Parallel) -> None:
         task.children, task.answers = len(request.steps), {}

@@ -1,4 +1,4 @@
-"""What the two ways of running a suite have in common: `SeparateCases` and `SharedProcess`."""
+"""The base class of the ways to run a suite: `SeparateCases`, `SharedProcess` and `WatchedRunner`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from sanrig.engine.planning.shards import Policy, Shard
 from sanrig.engine.results import Results
 from sanrig.frameworks.suite import Suite, Test
 
-QUIET_SECONDS = 60.0  # of failed tests, in all, that are run again while nothing else runs
+EXCLUSIVE_SECONDS = 60.0  # the total time for rerunning failed tests while nothing else runs
 
 
 @dataclass
@@ -29,7 +29,7 @@ class RunState:
     policy: Policy
     suites: Sequence[Suite]
     exists: Callable[[Path], bool]  # an earlier test may make a file that a suite requires
-    quiet_seconds: float = QUIET_SECONDS
+    exclusive_seconds: float = EXCLUSIVE_SECONDS
 
     @cached_property
     def setters(self) -> list[Suite]:
@@ -45,7 +45,7 @@ class SuiteRun(ABC):
         self._needs_runtime = False
 
     def run(self, shards: Sequence[Shard]) -> Step[None]:
-        obstacle = self._obstacle()
+        obstacle = self._why_not_run()
         if not obstacle:
             yield from self.run_shards(shards)
             return
@@ -64,10 +64,10 @@ class SuiteRun(ABC):
         """Take note of a process that was started to look for something, and not for its tests' verdicts."""
 
     def distrust_sharing(self) -> None:  # noqa: B027
-        """A test has failed only because it shared a process, or a fork server, with others."""
+        """Stop sharing processes, because a test has failed only in a shared process or a fork."""
 
     def to_reproduce(self, test: Test) -> Sequence[Test]:
-        """The tests to run for a finding of this one. None stands for all."""
+        """Return the tests that reproduce a finding of this one. An empty list stands for all."""
         return [test]
 
     def settle_each(self, parts: Sequence[Sequence[Test]], reason: str, ranks: Sequence[int] = ()) -> Step[set[str]]:
@@ -89,7 +89,7 @@ class SuiteRun(ABC):
         return self.state.history.size_limits.get(self._size_key)
 
     def fitting(self, tests: Sequence[Test]) -> Sequence[Test]:
-        """As many of the first tests as one process can take."""
+        """Return as many of the first tests as one process can take."""
         tests = tests[: self.size_limit]
         return tests[: self.suite.framework.selectable(tests) if self.suite.framework else 1]
 
@@ -108,10 +108,11 @@ class SuiteRun(ABC):
         if attempt.state:
             names = [test.id for test in attempt.tests[: attempt.state.unchanged + 1]]
             self.state.history.stateful.difference_update(names[: attempt.state.unchanged])
-            self.state.history.stateful.update(names[attempt.state.unchanged :] if attempt.state.change else ())
+            if attempt.state.change:
+                self.state.history.stateful.update(names[attempt.state.unchanged :])
 
-    def _obstacle(self) -> str:
-        """Why CTest would not run it."""
+    def _why_not_run(self) -> str:
+        """Return why CTest would not run the suite, or "" if it would."""
         suite = self.suite
         if not suite.argv:
             return "its program was not found"

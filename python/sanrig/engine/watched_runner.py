@@ -1,4 +1,4 @@
-"""Tests that the project's own runner starts. It runs once, and its verdict is the least that sanrig gives."""
+"""Runs tests through the project's own runner. It runs once, and sanrig's verdict is never better than the runner's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,7 +20,10 @@ _SKIPPED_PROGRAMS = "sanrig skipped the programs that were not selected, and it 
 
 
 class WatchedRunner(SuiteRun):
-    """An attempt of the runner has a part for each test that it started, and last one for the runner itself."""
+    """The run of a suite that has a runner.
+
+    Its attempt has a part for each test, and last one for the runner itself.
+    """
 
     def __init__(self, suite: Suite, state: RunState) -> None:
         super().__init__(suite, state)
@@ -61,7 +64,9 @@ class WatchedRunner(SuiteRun):
         (test,) = tests
         parts = self._explained if options.explain else (yield from self._rerun(tests, reason, options))
         unreached = Outcome(Status.FAILED, note="its runner did not start it again")
-        return parts.get(test.id) or Attempt(Job(self.suite, (test,)), Exit(0), is_mute=True, verdict=unreached)
+        return parts.get(test.id) or Attempt(
+            Job(self.suite, (test,)), Exit(0), framework_was_silent=True, verdict=unreached
+        )
 
     def to_reproduce(self, test: Test) -> Sequence[Test]:
         return () if test.id in self._needs_others else [test]
@@ -71,10 +76,10 @@ class WatchedRunner(SuiteRun):
         return {finding.id for part in parts.values() for finding in part.findings}
 
     def searched(self, attempt: Attempt) -> None:
-        """`_rerun` has seen to it."""
+        """Do nothing: `_rerun` has already accounted for the attempt."""
 
     def _first_run(self) -> Step[Attempt]:
-        """If the runner fails without the programs that were not selected, it gets them back."""
+        """Run the selected tests. If the runner fails without the programs that were left out, run it with them too."""
         whole = yield from self._run(self.suite.tests, self._may_start, "")
         programs, (*tests, own) = self.suite.programs, whole.parts
         if not (whole.has_skipped_programs and _has_failed(own)) or any(p.findings for p in whole.parts):
@@ -137,7 +142,7 @@ class WatchedRunner(SuiteRun):
         return later
 
     def _check_reproduction(self, reporters: Sequence[Attempt], first: Sequence[Attempt]) -> Step[None]:
-        """One narrowed run gives the fuller stacks, and shows whether a finding's test hits it without the others.
+        """Rerun the tests with findings, for fuller stacks and to see whether each hits its finding without the others.
 
         The `first` test had no other before it.
         """
@@ -148,7 +153,7 @@ class WatchedRunner(SuiteRun):
         tests = unclear | {test for test in leads.values() if not test.is_goal} - {part.tests[0] for part in first}
         if not tests:
             return
-        options = RunOptions(explain=True, patience=5) if unclear else AS_THE_PROJECT
+        options = RunOptions(explain=True, timeout_factor=5) if unclear else AS_THE_PROJECT
         self._explained = yield from self._rerun(sorted(tests), "to see their findings without the others", options)
         for part in (part for part in reporters if part.tests[0] in tests):
             again = self._explained.get(part.tests[0].id)
@@ -158,7 +163,7 @@ class WatchedRunner(SuiteRun):
             self._explained = yield from self._rerun(self.suite.tests, "for fuller stacks", options)
 
     def _take(self, part: Attempt) -> Step[bool]:
-        """Record a test's findings and its result. False if it failed with no finding, and may get a retry."""
+        """Record a test's findings and its result. Return False if it failed with no finding, and may get a retry."""
         (test,) = part.tests
         counted, findings = yield from attribution.blame_one(self, part)
         outcome = self._outcome(counted)
@@ -169,7 +174,7 @@ class WatchedRunner(SuiteRun):
         return True
 
     def _outcome(self, part: Attempt) -> Outcome:
-        """A Makefile may expect a program to fail, as when it tests an error message."""
+        """Return a test's outcome. A Makefile may expect a program to fail, as when it tests an error message."""
         outcome = part.alone()
         if part.exit.code and outcome.status is Status.PASSED and not part.findings:
             reason = f"Its process {part.exit}, which {self.suite.name} expects."
@@ -181,16 +186,16 @@ class WatchedRunner(SuiteRun):
         return Outcome(Status.PASSED, outcome.seconds)
 
     def _blame_runner(self, own: Attempt, tests: Sequence[Attempt]) -> Step[None]:
-        """Findings from outside every test, such as those of a Python that a recipe starts."""
+        """Blame the runner for findings from outside every test, such as those of a Python that a recipe starts."""
         known = {finding.id for part in tests for finding in part.findings}
         findings = tuple(finding for finding in own.findings if finding.id not in known)
         if findings:
             yield from attribution.blame_one(self, replace(own, evidence=replace(own.evidence, findings=findings)))
 
     def _retry(self, failed: list[Attempt], own: Attempt) -> Step[Attempt]:
-        """Record the failures that last. Returns the runner's own part of the last run."""
+        """Retry the failed tests, and record those that keep failing. Returns the runner's own part of the last run."""
         for _ in range(self.policy.retries):
-            if not failed and (not _has_failed(own) or self.results.is_red):
+            if not failed and (not _has_failed(own) or self.results.fails_run):
                 break
             again = [test for name, test in self._listed.items() if name not in self.results.by_id]  # or not reached
             *tests, latest = (yield from self._run([*again, *self._goals], self._may_start, "--retries")).parts
@@ -210,15 +215,15 @@ class WatchedRunner(SuiteRun):
         return own
 
     def _judge_failed_runner(self, own: Attempt, tests: Sequence[Attempt], has_skipped: bool) -> Step[None]:
-        """A test that is red explains the runner's failure. A known finding must not hide another cause of it."""
+        """Blame a failed runner on a failed test, or else fail it. A known finding must not hide another cause."""
         suspects = [
             part for part in tests if (_has_failed(part) and not part.is_tolerated) or part.evidence.set_exit_code
         ]
-        culprit = next((part for part in suspects if self._is_red(part)), None)
+        culprit = next((part for part in suspects if self._fails_run(part)), None)
         if culprit and not own.exit.stop:
             self.accounts.attribute_exit(own, culprit.tests[0], culprit.findings)
             return
-        if has_skipped and any(part.findings and self._is_red(part) for part in tests):
+        if has_skipped and any(part.findings and self._fails_run(part) for part in tests):
             self._set_aside([own], f"{self.suite.name} failed, and {_SKIPPED_PROGRAMS}")
             return
         reads_reports = any(part.evidence.is_death_test for part in suspects)
@@ -235,7 +240,7 @@ class WatchedRunner(SuiteRun):
             note = f"{outcome.note}. {_SKIPPED_PROGRAMS}" if has_skipped else outcome.note
             self.results.record(own.tests[0], outcome._replace(note=note))
 
-    def _is_red(self, part: Attempt) -> bool:
+    def _fails_run(self, part: Attempt) -> bool:
         result = self.results.by_id.get(part.tests[0].id)
         if not result or result.status is not Status.FINDING:
             return bool(result and result.status.is_failure)
@@ -254,7 +259,7 @@ class WatchedRunner(SuiteRun):
             self.results.unchecked(f"Tests that {self.suite.name} lists and did not run, such as {unstarted[0].id}.")
 
     def _set_aside(self, parts: Sequence[Attempt], reason: str) -> None:
-        """For failures in a run whose verdicts come from another one. Its findings stay open."""
+        """Set aside the failures of a run whose verdicts come from another run. Its findings stay open."""
         for part in parts:
             if symptoms := failures_of(part):
                 if self.results.status(part.tests[0]).is_bad or part.findings:

@@ -46,7 +46,7 @@ class RunContext:
         return self.request.settings.timeout_factor * self.env.slowdown
 
     def time_limit(self, suite: Suite) -> float:
-        """For each test: its own TIMEOUT or the user's, whichever is less."""
+        """Return the time limit of each test: its own TIMEOUT or the user's, whichever is less."""
         own, given = suite.rules.timeout, self.request.settings.timeout
         if own is None:
             return given or DEFAULT_TIMEOUT * self.env.slowdown

@@ -24,11 +24,11 @@ LISTING_LIMIT = 256 << 20
 
 
 def with_cases(suites: Sequence[Suite], context: RunContext, launcher: Launcher) -> list[Suite]:
-    """Looks inside the tests that the build has registered."""
+    """Expand each registered test into its framework's cases."""
     known: dict[tuple[Path, tuple[str, ...]], NativeFramework | None] = {}
 
     def framework_of(suite: Suite) -> NativeFramework | None:
-        """Thousands of tests may start one program."""
+        """Detect the suite's framework, once for each program: thousands of tests may start the same one."""
         start = suite.cwd, suite.argv[: len(context.build.toolchain.emulator or ()) + 1]
         if start not in known:
             known[start] = _framework_in(suite, context.build)
@@ -62,7 +62,10 @@ def _with_case_format(suite: Suite, build: Build) -> Suite:
 
 
 def _listing(context: RunContext, launcher: Launcher, suite: Suite, argv: tuple[str, ...]) -> tuple[str, int]:
-    """Never cached: cases made from data files change while the program does not."""
+    """Run a program to list its cases.
+
+    It is never cached: cases made from data files change while the program does not.
+    """
     folder = context.new_log_folder()
     launcher.listings[folder] = suite
     variables = with_options(context.env.variables(launcher.launch(suite, folder)), occasions.LISTING)

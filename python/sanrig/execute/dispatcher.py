@@ -16,7 +16,7 @@ class Dispatcher:
         self._error: BaseException | None = None
 
     def run(self) -> None:
-        """However it ends, all that the processes have shown is published."""
+        """Run jobs until the engine is done. However it ends, all that the processes have shown is published."""
         threads = [threading.Thread(target=self._work, args=(number,)) for number in range(self._workers)]
         try:
             for thread in threads:

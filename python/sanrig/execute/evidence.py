@@ -61,7 +61,7 @@ def evidence_in(context: RunContext, logs: Logs, invocation: Invocation | None =
 
 
 def _analyze_each_log(builder: FindingBuilder, reports: Sequence[Report]) -> dict[Path | None, Analysis]:
-    """Apart, because one process's leak cannot hold another's blocks."""
+    """Analyze each log separately, because one process's leak cannot hold another's blocks."""
     by_log = defaultdict(list)
     for report in reports:
         by_log[report.log].append(report)
@@ -104,13 +104,13 @@ def acknowledge_processes(context: RunContext, folder: Path) -> None:
 
 
 def without_preload_problem(evidence: Evidence) -> Evidence:
-    """For a process that is followed by one with the runtime preloaded."""
+    """Drop the problem that the runtime was not preloaded, for a process that runs again with it."""
     cured = problems(frozenset({RuntimeFault.NOT_PRELOADED}))
     return replace(evidence, problems=tuple(problem for problem in evidence.problems if problem not in cured))
 
 
 def with_messages(evidence: Evidence, messages: Sequence[Message]) -> Evidence:
-    """Adds what the pytest worker has said."""
+    """Add the pytest worker's messages to the evidence."""
     discounted = [
         SetAside(SetAsideKind.LIBRARY_ALLOCATION, message.text, (message.name,) if message.name else ())
         for message in messages
@@ -125,7 +125,7 @@ def with_messages(evidence: Evidence, messages: Sequence[Message]) -> Evidence:
 
 
 def missed_leak_checks(name: str, logs: Logs, processes: Mapping[int, Process], main: int | None) -> Iterator[Problem]:
-    """`main` is the pid of the test's own process, if that had to make a check."""
+    """Yield a problem for each leak check that did not happen. `main` is the pid of a process that owed one."""
     checks = {process.leak_check for process in processes.values()}
     if LeakCheckStatus.OFF in checks:
         hint = "Take detect_leaks=0 out of the script or the program that sets it, or pass --leaks off."
@@ -140,7 +140,7 @@ def missed_leak_checks(name: str, logs: Logs, processes: Mapping[int, Process], 
 
 
 def is_death_test(test: Test, findings: Sequence[Finding], sources: Sources) -> bool:
-    """For findings that came only from children of the test's process."""
+    """Whether this is a death test, given findings that came only from children of its process."""
     return test.group.partition("/")[0].endswith("DeathTest") or is_in_death_macro(findings, sources)
 
 
@@ -155,6 +155,6 @@ def is_in_death_macro(findings: Sequence[Finding], sources: Sources) -> bool:
 
 
 def _started_by(finding: Finding, invocation: Invocation | None) -> Finding:
-    """The worker is no command of the user's. There, the test's id and the reproduce command say what ran."""
+    """Attach the process's command to a finding, unless it is sanrig's worker, which is no command of the user's."""
     is_worker = invocation is not None and invocation.arguments[:2] == WORKER_ARGUMENTS
     return replace(finding, invocation=None if is_worker else invocation)

@@ -34,7 +34,10 @@ class Executor:
         self._sessions: dict[str, Path] = {}  # the log folder of each session id
 
     def run(self, job: Job, worker: int = 0) -> Attempt:
-        """Every process that runs a test or a user's command starts here. Its attempt belongs in `Accounts`."""
+        """Run a job.
+
+        Every test and every command of the user's starts here, and its attempt must go into `Accounts`.
+        """
         attempt = self._run(job, worker)
         for each in attempt.parts or [attempt]:
             if not each.start_error:
@@ -48,7 +51,10 @@ class Executor:
         self.launcher.retire(suite)
 
     def late_evidence(self) -> Iterator[tuple[Path, Evidence]]:
-        """What the log folders hold that has not been read. A background process can report long after its test."""
+        """Yield the evidence in logs that have grown since they were read.
+
+        A background process can outlive its test.
+        """
         context, receipts = self.context, self.context.trail.receipts
         for session in unclaimed.sessions(context.logs):
             if session not in self._sessions:
@@ -138,7 +144,7 @@ class Executor:
     def _with_origin(
         self, found: Evidence, attempt: Attempt, logs: Logs, processes: dict[int, Process], pid: int
     ) -> Evidence:
-        """A report explains the exit only of a process that it could have ended."""
+        """Work out whether the reports explain the exit. They do only for a process that they could have ended."""
         job, env = attempt.job, self.context.env
         is_childs = bool(logs.pids) and str(pid) not in logs.pids
         if job.framework and (is_childs or job.options.to_stderr) and not attempt.interrupted and job.tests:
@@ -152,9 +158,8 @@ class Executor:
             fatal = [finding for finding in found.findings if env.ends_process(finding.kind)]
             if fatal and evidence.is_in_death_macro(fatal, self.context.finding_builder.sources):
                 return replace(found, set_exit_code=False, ended_process=False, is_death_test=True)
-        if any(
-            process.leak_check is LeakCheckStatus.LEAKED for process in processes.values()
-        ):  # that leaves the code alone
+        # The linked leak check leaves the exit code alone.
+        if any(process.leak_check is LeakCheckStatus.LEAKED for process in processes.values()):
             return replace(found, set_exit_code=any(env.sets_exit_code(f.kind) for f in found.findings if not f.leak))
         return found
 
@@ -193,7 +198,8 @@ class Executor:
 def _ending(attempt: Attempt) -> Ending:
     is_fine = attempt.exit.code in (0, attempt.suite.rules.skip_code) or attempt.was_stopped or attempt.lacked_runtime
     tests = tuple(test.id for test in attempt.tests)
-    return Ending(attempt.suite.name, tests, "" if is_fine else str(attempt.exit), attempt.job.options.is_trial)
+    bad_exit = "" if is_fine else str(attempt.exit)
+    return Ending(attempt.suite.name, tests, bad_exit, attempt.job.options.is_trial)
 
 
 def _describe(job: Job) -> str:

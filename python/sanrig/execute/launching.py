@@ -45,7 +45,7 @@ class Launcher:
         self._servers: dict[Suite, Server | None] = {}
         self._context = context
         self._library_paths: dict[tuple[str, ...], tuple[str, ...]] = {}
-        self._wishes = Counter[Suite]()
+        self._small_jobs = Counter[Suite]()
         self._lock = threading.Lock()
 
     @cached_property
@@ -59,29 +59,30 @@ class Launcher:
         build, is_python = self._context.build, in_package or suite.is_python
         key = (str(is_python), str(suite.cwd), *suite.argv[: len(build.toolchain.emulator) + 1])
         if key not in self._library_paths:
-            self._library_paths[key] = library_path(build, None if is_python else program_of(suite, build), is_python)
+            program = None if is_python else program_of(suite, build)
+            self._library_paths[key] = library_path(build, program, is_python)
         preloads = self._needs_preload and not is_python
         return Launch(logs, suite.rules.environment, self._library_paths[key], is_python, preloads)
 
     def start(self, job: Job, folder: Path) -> StartedProcess:
-        """Raises OSError if the program cannot start."""
+        """Start a job's process. Raises OSError if the program cannot start."""
         suite, env, adjust = job.suite, self._context.env, job.options.adjust
         arguments = _selection(job, folder)
         invocation = Invocation(suite.argv[0], (*suite.argv[1:], *arguments), str(suite.cwd))
         launch, watching = self._launch_for(job, folder), state_watch.variables(job)
-        if not adjust and (server := self._server_for(job, launch)):
+        server = None if adjust else self._server_for(job, launch)
+        if server:
             # Only what names the log folder differs from the server's own environment.
             changes = {entry.name: entry.value for entry in env.entries(launch) if str(folder) in entry.value}
             if child := server.start(folder, changes | watching, arguments, job.options.may_fork):
                 return StartedProcess(child, launch, invocation, server)
         variables = self._variables(job, launch, folder, watching if launch.preload else {})
         command = Command((*env.command_prefix(folder), *suite.argv, *arguments), suite.cwd, variables)
-        return StartedProcess(
-            spawn_on_terminal(command) if job.options.on_terminal else spawn(command), launch, invocation
-        )
+        child = spawn_on_terminal(command) if job.options.on_terminal else spawn(command)
+        return StartedProcess(child, launch, invocation)
 
     def environment(self, job: Job, folder: Path) -> tuple[Launch, dict[str, str]]:
-        """For a job that a runner starts."""
+        """Return the launch and the variables for a job that a runner starts."""
         launch = self._launch_for(job, folder)
         return launch, self._variables(job, launch, folder, {})
 
@@ -94,7 +95,7 @@ class Launcher:
         return job.options.adjust(variables) if job.options.adjust else variables
 
     def retire(self, suite: Suite) -> None:
-        self._wishes.pop(suite, None)
+        self._small_jobs.pop(suite, None)
         if server := self._servers.pop(suite, None):
             server.close()
 
@@ -121,7 +122,7 @@ class Launcher:
         return launch
 
     def _helper_preload(self, suite: Suite) -> tuple[str, ...]:
-        """sanrig's helper library, after the runtime where the program links that."""
+        """Return the libraries to preload: sanrig's helper, after the runtime if the program links that."""
         build = self._context.build
         with self._lock:
             helper = self._helper
@@ -143,17 +144,21 @@ class Launcher:
             return None
         is_isolated = context.request.settings.isolate == "test" and len(suite.tests) >= WORTH_A_SERVER
         with self._lock:
-            self._wishes[suite] += len(job.tests) < WORTH_A_SERVER
-            if suite in self._servers or not (is_isolated or self._wishes[suite] > WORTH_A_SERVER):
+            self._small_jobs[suite] += len(job.tests) < WORTH_A_SERVER
+            if suite in self._servers or not (is_isolated or self._small_jobs[suite] > WORTH_A_SERVER):
                 return self._servers.get(suite)
             self._servers[suite] = None  # other workers start their own processes meanwhile
-        if self.can_preload and (preload := self._helper_preload(suite)):
+        preload = self._helper_preload(suite) if self.can_preload else ()
+        if preload:
             seconds = min(READY_SECONDS, context.time_limit(suite))
             self._servers[suite] = self._start_server(suite, preload, state_watch.program_variables(suite), seconds)
         return self._servers[suite]
 
     def _python_server(self, job: Job) -> Server | None:
-        """Once the collecting process has run the session, reruns need a server that has collected afresh."""
+        """Return the pytest server for a job.
+
+        Once the first has run the session, reruns need one that collects again.
+        """
         if not (self.python and self.python.has_run_job):
             return self.python
         if not job.options.may_fork:

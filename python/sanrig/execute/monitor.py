@@ -19,13 +19,13 @@ from sanrig.frameworks.ctest import judge
 from sanrig.frameworks.reported import reported_cases
 from sanrig.frameworks.suite import Finished, Message, ReportedCase, Signal, Started, Test, Topic
 
-START_PATIENCE = 500  # times a framework's usual start, before the first test and after the last
+START_TIMEOUT_FACTOR = 500  # times a framework's usual start, before the first test and after the last
 PROGRESS_SECONDS = 0.2  # a process that ends sooner is counted by its results
 
 
 class Monitor:
     def __init__(self, context: RunContext, job: Job, log: Path) -> None:
-        self.transcript = Transcript(log, job.framework, self._hear)
+        self.transcript = Transcript(log, job.framework, self._on_signal)
         self.messages: list[Message] = []
         self._context, self._job = context, job
         self._by_name: dict[str, deque[Test]] = defaultdict(deque)  # cases that share a name come in their order
@@ -34,8 +34,8 @@ class Monitor:
         self._running: Test | None = None
         self._outcomes: dict[Test, Outcome] = {}
         self._has_stopped = False
-        self._limit = context.time_limit(job.suite) * job.options.patience
-        self._began, self._next_weighing = time.monotonic(), 0.0
+        self._limit = context.time_limit(job.suite) * job.options.timeout_factor
+        self._began, self._next_memory_check = time.monotonic(), 0.0
         self._unshown: list[Test] = []
         self._partial_line = b""
 
@@ -65,19 +65,24 @@ class Monitor:
         if text:
             self._context.emit(Detail(text))
 
-    def _hear(self, signal: Signal) -> None:
+    def _on_signal(self, signal: Signal) -> None:
         if self._has_stopped:
             return
         if isinstance(signal, Started):
             waiting = self._by_name.get(signal.name)
-            self._running = (waiting.popleft() if len(waiting) > 1 else waiting[0]) if waiting else None
+            self._running = None
+            if waiting:
+                self._running = waiting.popleft() if len(waiting) > 1 else waiting[0]
         elif isinstance(signal, Message):
             self.messages.append(signal)
         elif self._running:
             self._finish(self._running, self._outcome(signal))
 
     def _finish(self, test: Test, outcome: Outcome) -> None:
-        """A name may stand for several cases, and a test may be repeated. The worst counts."""
+        """Record a test's outcome.
+
+        A name may stand for several cases, and a test may be repeated, so the worst counts.
+        """
         self._running = None
         earlier = self._outcomes.get(test)
         if not earlier or outcome.status.rank > earlier.status.rank:
@@ -105,28 +110,28 @@ class Monitor:
             self._unshown.clear()
         limit = self._limit
         if framework and not self.transcript.running:
-            limit = max(limit, START_PATIENCE * framework.start_seconds * self._context.env.slowdown)
+            limit = max(limit, START_TIMEOUT_FACTOR * framework.start_seconds * self._context.env.slowdown)
         if now - self.transcript.since > limit:
             log_timeout(pid, self.transcript.log.parent)
             return Stop.TIMEOUT
         deadlocks.look([pid])
-        if max_rss and now > self._next_weighing:
-            self._next_weighing = now + 0.04
+        if max_rss and now > self._next_memory_check:
+            self._next_memory_check = now + 0.04
             return Stop.MEMORY if largest_rss_mib(pid) > max_rss else None
         return None
 
     def _attempt(self, ending: Exit) -> Attempt:
         job, transcript = self._job, self.transcript
-        is_mute = not transcript.has_heard and not job.suite.is_python
-        needs_all = job.suite.reads_output and (is_mute or len(job.tests) == 1)
-        self._judge_passed_over(ending)
+        framework_was_silent = not transcript.has_signals and not job.suite.is_python
+        needs_all = job.suite.reads_output and (framework_was_silent or len(job.tests) == 1)
+        self._judge_global_set_up(ending)
         return Attempt(
             job,
             ending,
             time.monotonic() - self._began,
             self._outcomes,
             interrupted=self._running,
-            is_mute=is_mute,
+            framework_was_silent=framework_was_silent,
             output=transcript.text() if needs_all else transcript.recent(),
             cases=self._reported_cases(),
             suspects=self._named(Topic.SUSPECT),
@@ -141,8 +146,8 @@ class Monitor:
             return ()
         return tuple(reported_cases(self.transcript.text(), suite.case_format))
 
-    def _judge_passed_over(self, ending: Exit) -> None:
-        """A framework that has taken the selection runs none of it if its global set-up skips or fails."""
+    def _judge_global_set_up(self, ending: Exit) -> None:
+        """Give outcomes to the tests of a program that ran none, because its global set-up skipped or failed."""
         counts = [message.text for message in self.said(Topic.SELECTED)]
         if self._outcomes or counts != [str(len(self._job.tests))] or not self.said(Topic.DONE) or ending.is_abnormal:
             return

@@ -1,4 +1,4 @@
-"""What sanrig asks of a framework whose own process lists the tests, and then stays to run them."""
+"""The protocol of a framework whose own process lists the tests, and then stays to run them."""
 
 from collections.abc import Iterable
 from typing import Protocol

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from psutil import Process
 
 MARKER_LIMIT = 300  # bytes
-WEIGH_SECONDS = 0.04
+MEMORY_CHECK_SECONDS = 0.04
 BETWEEN_TESTS_SECONDS = 60  # that a runner with listed tests may always take, as it checks its build
 _MAKE_ERROR = re.compile(rb"make(\[\d+\])?: \*\*\* ")
 
@@ -48,11 +48,11 @@ class RunnerMonitor:
         self.transcript = Transcript(folder / "output.txt", None, lambda _: None)
         self.tests: dict[str, Followed] = {}  # by the name of the log folder, in the order of their starts
         self._context, self._job, self._runner, self._folder = context, job, runner, folder
-        self.has_heard_error = False
+        self.saw_make_error = False
         self._running: list[Followed] = []
-        self._limit = context.time_limit(job.suite) * job.options.patience
+        self._limit = context.time_limit(job.suite) * job.options.timeout_factor
         self._idle_limit = max(self._limit, BETWEEN_TESTS_SECONDS if job.suite.listed else 0)
-        self._last_event, self._next_weighing = time.monotonic(), 0.0
+        self._last_event, self._next_memory_check = time.monotonic(), 0.0
         self._unread, self._secrets = b"", Secrets.around(context.request.directory)
 
     def follow(self, child: Child) -> Exit:
@@ -72,7 +72,7 @@ class RunnerMonitor:
         text, position = self._unread + chunk, 0
         for marker in MARKER.finditer(text):
             self._pass_on(text[position : marker.start()])
-            self._hear(marker[1] == b"start", marker[2].decode(), int(marker[3]))
+            self._on_marker(marker[1] == b"start", marker[2].decode(), int(marker[3]))
             position = marker.end()
         cut = text.rfind(b"\x1e", max(position, len(text) - MARKER_LIMIT))  # a marker may be split in two
         if cut < 0 or b"\n" in text[cut:]:
@@ -84,7 +84,7 @@ class RunnerMonitor:
         if not output:
             return
         if _MAKE_ERROR.search(output):
-            self.has_heard_error = True
+            self.saw_make_error = True
             if self.tests:
                 next(reversed(self.tests.values())).precedes_error = True
         for transcript in (self.transcript, *(test.transcript for test in self._running)):
@@ -93,7 +93,7 @@ class RunnerMonitor:
             lines = output.decode(errors="replace").splitlines()
             self._context.emit(Detail("\n".join(f"  {self._folder.name}| {line}" for line in lines)))
 
-    def _hear(self, is_start: bool, name: str, pid: int) -> None:
+    def _on_marker(self, is_start: bool, name: str, pid: int) -> None:
         logs = self._folder.with_name(name)
         if not name.startswith(f"{self._folder.name}.") or not logs.is_dir():  # a test has printed one like it
             return
@@ -110,7 +110,8 @@ class RunnerMonitor:
         self.tests[logs.name] = test
         self._running.append(test)
         may_start = self._job.options.may_start
-        if may_start and (program := programs.read_program(logs)):
+        program = programs.read_program(logs) if may_start else None
+        if may_start and program:
             test.is_skipped = not may_start(self.id_of(program))
             programs.answer(program, not test.is_skipped)
         self._context.emit(Progress(f"{self._job.suite.name}: {len(self.tests):,} tests started"))
@@ -125,8 +126,8 @@ class RunnerMonitor:
         now, max_rss = time.monotonic(), self._context.request.settings.max_rss
         if self._context.cancelled.is_set():
             return Stop.CANCELLED
-        if max_rss and now > self._next_weighing:
-            self._next_weighing = now + WEIGH_SECONDS
+        if max_rss and now > self._next_memory_check:
+            self._next_memory_check = now + MEMORY_CHECK_SECONDS
             if self._is_too_large_outside_tests(pid, max_rss):
                 return Stop.MEMORY
         # A program that a recipe or a script has started may wait for the rest of it. A listed test stands alone.
@@ -141,7 +142,7 @@ class RunnerMonitor:
         return Stop.TIMEOUT if not is_busy and now - self._last_event > self._idle_limit else None
 
     def _is_too_large_outside_tests(self, runner: int, max_rss: int) -> bool:
-        """A test that is too large is killed."""
+        """Kill each test that is over the memory limit. Return whether a process outside the tests is over it."""
         import psutil
 
         for process in _tree(runner)[1:]:
@@ -155,7 +156,7 @@ class RunnerMonitor:
         return False
 
     def _kill(self, test: Followed, reason: Stop) -> None:
-        """Automake's shell and driver are spared: without their result, the harness would start the test again."""
+        """Kill a test's processes. Automake's shell and driver are spared, or the harness would restart the test."""
         import psutil
 
         test.stop, self._last_event = reason, time.monotonic()

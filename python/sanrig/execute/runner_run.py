@@ -42,7 +42,7 @@ class Part(NamedTuple):
 
 class RunnerRun:
     def __init__(self, context: RunContext, launcher: Launcher, job: Job, folder: Path) -> None:
-        """Raises OSError if the runner cannot start."""
+        """Start the runner and wait for it. Raises OSError if it cannot start."""
         runner = job.suite.runner
         assert runner
         self._context, self._job, self._runner, self._folder = context, job, runner, folder
@@ -72,7 +72,7 @@ class RunnerRun:
         return any(test.is_skipped for test in self._monitor.tests.values())
 
     def parts(self) -> list[Part]:
-        """The tests in the order of their starts, and last the runner itself."""
+        """Return the tests in the order of their starts, and last the runner itself."""
         tests = sorted([*map(self._named, self._results), *self._programs()], key=lambda part: part.began)
         unclaimed.claim(self._context.logs, self._started.child.pid, self._folder)
         self._hand_over_logs(tests)
@@ -83,7 +83,7 @@ class RunnerRun:
         return [*tests, Part(own, self._started, self._monitor.transcript, self._began)]
 
     def spans(self, parts: list[Part]) -> Iterator[Span]:
-        """The runner has the first lane of the timeline, and each test the first other one that is free."""
+        """Yield the timeline. The runner has the first lane, and each test the first other one that is free."""
         job, profile, lanes = self._job, self._context.build.profile.name, list[float]()
         for part in parts:
             end = part.began + part.attempt.seconds
@@ -91,7 +91,8 @@ class RunnerRun:
             lanes[lane : lane + 1] = [end]
             name = part.attempt.tests[0].id
             log = f"logs/{profile}/{part.attempt.folder.name}"
-            yield Span(profile, name, 1, 0 if part is parts[-1] else lane + 1, part.began, end, log, reason=job.reason)
+            worker = 0 if part is parts[-1] else lane + 1
+            yield Span(profile, name, 1, worker, part.began, end, log, reason=job.reason)
 
     def _call(self, variables: dict[str, str], scratch: Path) -> RunnerCall:
         context, options, settings = self._context, self._job.options, self._context.request.settings
@@ -112,9 +113,9 @@ class RunnerRun:
             prefix=context.env.command_prefix(self._folder),
             on_error=options.on_error,
             jobs=settings.jobs,
-            timeout=context.time_limit(self._job.suite) * options.patience,
-            most_seconds=(settings.timeout or math.inf) * options.patience,
-            timeout_factor=context.timeout_factor * options.patience,
+            timeout=context.time_limit(self._job.suite) * options.timeout_factor,
+            most_seconds=(settings.timeout or math.inf) * options.timeout_factor,
+            timeout_factor=context.timeout_factor * options.timeout_factor,
         )
 
     def _named(self, result: RunnerResult) -> Part:
@@ -154,10 +155,10 @@ class RunnerRun:
             yield Part(attempt, started, followed.transcript, followed.began)
 
     def _has_passed(self, step: int, failed_steps: set[int]) -> bool:
-        """Whether the runner was content with this line of a recipe. Only a serial Make tells which lines failed."""
+        """Whether this line of a recipe succeeded. Only a serial Make tells which lines failed."""
         if self._job.options.on_error is OnError.IGNORE or self.exit.stop:
             return False
-        is_told = self._monitor.has_heard_error and (self._context.request.settings.jobs or 1) == 1
+        is_told = self._monitor.saw_make_error and (self._context.request.settings.jobs or 1) == 1
         return not self.exit.code or (is_told and step != 0 and step not in failed_steps)
 
     def _attempt(self, test: Test, ending: Exit, seconds: float, transcript: Transcript) -> Attempt:
@@ -166,14 +167,14 @@ class RunnerRun:
             replace(self._job, tests=(test,)),
             ending,
             seconds,
-            is_mute=True,
+            framework_was_silent=True,
             output=transcript.recent(),
             folder=transcript.log.parent,
             cases=tuple(cases),
         )
 
     def _followed(self, logs: Path) -> Followed:
-        """A test whose announcement was lost still has its logs."""
+        """Return the record of the test with these logs, and make one if its start marker was lost."""
         if logs.name not in self._monitor.tests:
             self._monitor.tests[logs.name] = Followed(logs, 0, _written(logs, b""), self._began, self._began)
         return self._monitor.tests[logs.name]
@@ -182,7 +183,7 @@ class RunnerRun:
         return self._started._replace(child=replace(self._started.child, pid=pid))
 
     def _hand_over_logs(self, tests: list[Part]) -> None:
-        """A runtime may log where the runner's options said. The pid, or else the time, tells whose log that is."""
+        """Move logs from the runner's folder to that of their test, which the pid or else the time identifies."""
         strays = log_files(self._folder)
         if not strays:
             return
@@ -210,7 +211,7 @@ def _seconds(test: Followed) -> float:
 
 
 def _redirected_output(program: programs.Program) -> str:
-    """The end of the files that a program which went wrong had for its output."""
+    """Return the end of the files to which a failed program's output was redirected."""
     texts = []
     for path in map(Path, dict.fromkeys([program.stdout, program.stderr]) if program.code != 0 else ()):
         if path.is_absolute() and path.is_file():

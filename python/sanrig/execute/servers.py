@@ -18,7 +18,7 @@ POLL_SECONDS = 0.1
 
 class Server:
     def __init__(self, command: Command, transcript: Transcript, runs_jobs: bool = False) -> None:
-        """Where sanrig cannot fork, the program runs as a plain process. With `runs_jobs`, it can do one itself."""
+        """Start a server, or a plain process where sanrig cannot fork. With `runs_jobs`, it can run one job itself."""
         self._runs_jobs, self._lock = runs_jobs, threading.Lock()
         self.transcript = transcript
         self.exit: Exit | None = None
@@ -36,7 +36,7 @@ class Server:
         return self.transcript.log.parent
 
     def await_ready(self, seconds: float, cancelled: threading.Event) -> None:
-        """A program that does not get as far as `main` in that time is given up, and its tests start afresh."""
+        """Wait for the server. If it does not reach `main` in that time it is closed, and its tests start afresh."""
         deadline, is_ready = time.monotonic() + seconds, None
         while self._server and is_ready is None and time.monotonic() < deadline and not cancelled.is_set():
             is_ready = self._server.await_ready(POLL_SECONDS)
@@ -49,11 +49,12 @@ class Server:
             self.close(0)
 
     def start(self, logs: Path, env: Mapping[str, str], arguments: Sequence[str], may_fork: bool) -> Child | None:
-        """Runs a job in a fork, or else in the server's own process. None if the job needs a new process."""
+        """Run a job in a fork, or else in the server's own process. Return None if the job needs a new process."""
         with self._lock:
             waiting, self.waiting = self.waiting, None
         try:
-            if may_fork and (forks := self.forks):
+            forks = self.forks  # another thread may clear it
+            if may_fork and forks:
                 return forks.fork(str(logs / SANITIZER_LOG), env, arguments)
             if waiting and self._runs_jobs:
                 self.hand_over_log(self._process.pid, self.folder)  # what it has logged so far is not the job's
@@ -66,18 +67,18 @@ class Server:
         return None
 
     def hand_over_log(self, pid: int, folder: Path) -> None:
-        """When gcc's UBSan first reports, it sets ASan's log path back to the one that the server started with."""
+        """Move a child's log to its own folder. gcc's UBSan resets the log path to the server's at its first report."""
         with suppress(FileNotFoundError):
             self.transcript.log.with_name(f"{SANITIZER_LOG}.{pid}").rename(folder / f"{SANITIZER_LOG}-moved.{pid}")
 
     def is_running(self) -> bool:
         return self._follower.is_alive()
 
-    def close(self, patience: float = CLOSE_SECONDS) -> None:
+    def close(self, seconds: float = CLOSE_SECONDS) -> None:
         self.forks = self.waiting = None
         if self._server:
             self._server.close()
-        self._follower.join(patience)
+        self._follower.join(seconds)
         if self._follower.is_alive():
             orphans.kill_tree(self._process.pid, self._process.mark)
             self._follower.join()

@@ -50,7 +50,8 @@ def run_suites(suites: Sequence[Suite], executor: Executor, results: Results, hi
     runner = next((suite.name for suite in suites if suite.runner), "")
     if ids := tuple(test.id for suite in suites for test in suite.listed):
         is_one_process = len(suites) == 1 and bool(suites[0].rules.locks)
-        context.emit(TestsPlanned(context.build.profile.name, ids, 1 if is_one_process else policy.workers, runner))
+        workers = 1 if is_one_process else policy.workers
+        context.emit(TestsPlanned(context.build.profile.name, ids, workers, runner))
     elif runner:
         context.build.tree.announce(f"Running {runner}")
     for suite in suites:
@@ -91,8 +92,8 @@ def _set_listing_aside(folder: Path, suite: Suite, context: RunContext, results:
     )
 
 
-def check_books(context: RunContext, results: Results) -> None:
-    """Call it once every process has ended, and all is published."""
+def final_sweep(context: RunContext, results: Results) -> None:
+    """Run the final sweep of the logs. Call it once every process has ended, and all is published."""
     if not context.cancelled.is_set():
         for problem in list(sweep(context.logs, context.trail, results.successors)):
             context.emit(problem)

@@ -13,7 +13,7 @@ _RECORD = re.compile(r"(\d{1,9}) (watching|changed|stopped)(?: (.+))?")
 
 
 def program_variables(suite: Suite) -> dict[str, str]:
-    """What a fork server can prepare for all its children."""
+    """Return the watch's variables that all cases of a program share, which a fork server can prepare."""
     boundaries = suite.framework.boundaries if suite.framework else None
     return {"SANRIG_WATCH_IGNORE": "\n".join(boundaries.own_symbols)} if boundaries else {}
 
@@ -43,7 +43,7 @@ def parse_record(text: str) -> StateRecord | None:
 
 
 def _readable(what: str) -> str:
-    """The parts of a mangled name, which are enough to find the variable."""
+    """Roughly demangle a variable's name, enough to find it."""
     start, mangled, rest = what.partition("_Z")
     parts = []
     while match := re.search(r"\d{1,4}", rest):

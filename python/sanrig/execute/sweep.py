@@ -29,7 +29,7 @@ _HINT = "This is a fault in sanrig. Please report it, with {}"
 
 @frozen
 class Receipt:
-    """What was made of one log."""
+    """What came of reading one log."""
 
     size: int = 0  # when it was read
     successors: frozenset[Successor] = frozenset()
@@ -90,7 +90,7 @@ class Sweep:
         self._reported_in = {path.parent for path, receipt in trail.receipts.items() if receipt.successors}
 
     def unaccounted_in(self, path: Path) -> str:
-        """What this file shows that the report lacks. Empty if there is nothing."""
+        """Describe what this file shows that the report lacks. Empty if there is nothing."""
         if path.name.startswith("processes"):
             return self._unaccounted_process(path)
         if not _LOG_NAME.fullmatch(path.name):
@@ -98,7 +98,10 @@ class Sweep:
         return self.unaccounted_report(path, _alarms(path))
 
     def unaccounted_report(self, path: Path, alarms: Mapping[bool, int]) -> str:
-        """`alarms` says where the log's last leak and its last other report start, by whether it is a leak."""
+        """Describe a report in this log that nothing published accounts for.
+
+        `alarms` says where the log's last leak and its last other report start, by whether it is a leak.
+        """
         receipt = self._trail.receipts.get(path, Receipt())
         if any(offset >= receipt.size for offset in alarms.values()):
             return "A report that sanrig never read"
@@ -151,11 +154,13 @@ class Sweep:
     def _is_published(self, successor: Successor) -> bool:
         if isinstance(successor, SetAside):
             return (successor.kind, successor.reason) in self._trail.set_aside
-        return successor in (self._trail.is_leak if isinstance(successor, str) else self._trail.problems)
+        if isinstance(successor, str):
+            return successor in self._trail.is_leak
+        return successor in self._trail.problems
 
 
 def _alarms(path: Path) -> dict[bool, int]:
-    """A log can be larger than memory, so it is mapped."""
+    """Find the offsets of the last leak and the last other report. A log can be larger than memory, so it is mapped."""
     if not path.stat().st_size:
         return {}
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:

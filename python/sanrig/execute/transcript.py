@@ -16,7 +16,7 @@ class Transcript:
     def __init__(self, log: Path, framework: Framework | None, on_signal: Callable[[Signal], object]) -> None:
         self.running: str | None = None
         self.since = time.monotonic()  # the last time that a test started or finished
-        self.has_heard = False
+        self.has_signals = False
         self.mentions_sanitizer = False
         self.log, self._file = log, log.open("wb")
         self._size = self._kept = self._keep_until = 0
@@ -36,7 +36,9 @@ class Transcript:
         whole, newline, partial = (self._partial + chunk).rpartition(b"\n")
         self._partial = partial[-LINE_LIMIT:]
         for line in whole.split(b"\n") if self._cue in whole else [whole] * len(newline):
-            signal = self._read(line.decode("utf-8", "replace").rstrip("\r")) if self._cue in line else None
+            signal = None
+            if self._cue in line:
+                signal = self._read(line.decode("utf-8", "replace").rstrip("\r"))
             if not line.startswith(b"\x1e"):
                 self._recent += line + b"\n"
             if signal:
@@ -54,11 +56,11 @@ class Transcript:
         return self._kept < self._size
 
     def recent(self) -> str:
-        """What the running or the last test has printed."""
+        """Return what the running or the last test has printed."""
         return (self._recent if self._read else self._tail)[-TAIL_LIMIT:].decode("utf-8", "replace")
 
     def text(self) -> str:
-        """The whole log, once it is closed."""
+        """Return the whole log. Call it once the log is closed."""
         return self.log.read_bytes().decode("utf-8", "surrogateescape")
 
     def _keep(self, chunk: bytes) -> None:
@@ -72,7 +74,7 @@ class Transcript:
         self._tail = (self._tail + chunk)[-TAIL_LIMIT:]
 
     def _follow(self, signal: Signal) -> None:
-        self.has_heard = True
+        self.has_signals = True
         now = time.monotonic()
         if isinstance(signal, Started):
             self.running, self.since = signal.name, now
@@ -80,7 +82,8 @@ class Transcript:
         elif isinstance(signal, Finished):
             if signal.name != self.running:  # such as the list of failures at the end
                 return
-            signal = signal._replace(seconds=now - self.since if signal.seconds is None else signal.seconds)
+            if signal.seconds is None:
+                signal = signal._replace(seconds=now - self.since)
             self.running, self.since = None, now
         elif signal == Message(Topic.RUNNING):
             self.since = now

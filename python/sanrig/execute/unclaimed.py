@@ -13,7 +13,7 @@ UNCLAIMED = "unclaimed"
 
 @contextmanager
 def collecting(context: RunContext) -> Iterator[None]:
-    """The link that programs look for goes through /proc, so it leads nowhere once sanrig has gone."""
+    """Link the build tree to the folder for such logs. The link goes through /proc, so it dies with sanrig."""
     if not HOST.has_proc:
         yield
         return

@@ -18,7 +18,8 @@ def with_exception(attempt: Attempt, context: RunContext, env: Mapping[str, str]
     program = program_of(attempt.suite, context.build)
     if program and code == (lost & 0xFF if toolchain.emulator else lost):
         missing = missing_dlls(program.path, search_path(program.path, attempt.suite.cwd, env, toolchain))
-        if text := "; ".join(f"{name}, which {importer} needs, was not found" for name, importer in missing):
+        text = "; ".join(f"{name}, which {importer} needs, was not found" for name, importer in missing)
+        if text:
             context.emit(Problem(f"{program.path.name} cannot start (0x{lost:08X}): {text}.", _HINT))
             return replace(attempt, start_error=f"cannot start: {text}")
     if toolchain.uses_wine:

@@ -9,7 +9,7 @@ from sanrig.build.sources.repository import top_of
 from sanrig.core import files
 from sanrig.core.events import Share
 from sanrig.core.process import Command, capture
-from sanrig.engine.planning.partition import deal
+from sanrig.engine.planning.partition import partition_tests
 from sanrig.engine.planning.selection import share
 from sanrig.environment import RunEnv
 from sanrig.frameworks.suite import Suite
@@ -25,7 +25,7 @@ def take_share(selected: Sequence[Suite], request: Request, build: Build, env: R
     if total > 1:
         has_timings = request.settings.timings or request.timings_file.exists()
         timings = read_timings(request.timings_file) if has_timings else {}
-        partitions = deal(selected, total, for_profile(timings, profile.name, variant))
+        partitions = partition_tests(selected, total, for_profile(timings, profile.name, variant))
         suites = share(selected, partitions[number - 1])
         plan = files.digest([sorted(ids) for ids in partitions], profile.sanitizers, request.settings.leaks)
         taken = {test.id for suite in suites for test in suite.tests}

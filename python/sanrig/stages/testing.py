@@ -90,4 +90,4 @@ def run(
         history.learn(results.by_id.values())
         save_history(context.request, context.build.tree, history)
         run_checks.state_limits(context, suites)
-    session.check_books(context, results)
+    session.final_sweep(context, results)

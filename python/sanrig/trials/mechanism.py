@@ -21,7 +21,7 @@ from sanrig.engine.job import Job, RunOptions
 from sanrig.engine.results import Results
 from sanrig.execute import unclaimed
 from sanrig.execute.executor import Executor
-from sanrig.execute.session import check_books, publish, report_late, worker_count
+from sanrig.execute.session import final_sweep, publish, report_late, worker_count
 from sanrig.findings.roles import Roles
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.frameworks.suite import Suite, Test
@@ -90,7 +90,7 @@ class Trials:
             self.accounts.close((), was_stopped=False)
             report_late(self._executor, self.results)
             publish(self.results, self.context)
-        check_books(self.context, self.results)
+        final_sweep(self.context, self.results)
         if self.context.cancelled.is_set():
             self.context.unchecked(f"The {self.kind.noun}s that were left when the run was stopped.")
 
@@ -114,7 +114,7 @@ class Trials:
         (folder / "plan").write_bytes(plan.render())
         options = RunOptions(
             preload_runtime=suite in self._hosts,
-            patience=limit * (plan.forks + 1) / self.context.time_limit(suite),
+            timeout_factor=limit * (plan.forks + 1) / self.context.time_limit(suite),
             adjust=partial(self.kind.with_library, library=self._library, plan=folder, is_python=suite.is_python),
             is_trial=own_leak_check,
         )
@@ -141,7 +141,7 @@ class Trials:
         for finding in findings:
             self.accounts.report(suite, finding, [test])
         publish(self.results, self.context)
-        if self.results.is_red and self.context.request.fail_fast:
+        if self.results.fails_run and self.context.request.fail_fast:
             self.context.cancelled.set()
 
     def work(self, tasks: Sequence[Task], progress: Callable[[], str]) -> None:

@@ -1,4 +1,4 @@
-"""Folders and wheels: the things that binaries are shipped in."""
+"""Lists and unpacks the files in folders and wheels."""
 
 import lzma
 import os
@@ -18,7 +18,7 @@ _ZIP_ERRORS = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeEr
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or every file below a folder, in a stable order with symbolic links last."""
+    """List a file itself, or every file below a folder, in a stable order with symbolic links last."""
     if not path.exists():
         raise UsageError(f"{path} does not exist.", "Name a program, a library, a wheel, or a folder of them.")
     if not path.is_dir():
@@ -36,7 +36,7 @@ def is_wheel(path: Path) -> bool:
 
 @contextmanager
 def open_wheel(path: Path) -> Iterator[ZipFile]:
-    """Damage can show at any read, so this also covers the body of the `with`."""
+    """Open a wheel, and turn zip errors into `DamagedBinary`. Any read can fail, so this covers the `with` body too."""
     try:
         wheel = ZipFile(path)
     except OSError as error:
@@ -61,7 +61,7 @@ def may_be_linked(wheel: ZipFile, member: ZipInfo) -> bool:
 
 
 def unpack(wheel: ZipFile, member: ZipInfo, folder: Path) -> Path:
-    """Writes one member below a folder, even if its name has `..` or a drive."""
+    """Write one member below a folder, even if its name has `..` or a drive."""
     try:
         return Path(wheel.extract(member, folder))
     except OSError as error:

@@ -27,11 +27,12 @@ def is_cuda_dll(name: str) -> bool:
 
 
 def delay_load_refusal(argument: str) -> str | None:
-    """Why a linker argument must be refused, or None unless it delay-loads a CUDA DLL.
+    """Say why a linker argument must be refused. Return None unless it delay-loads a CUDA DLL.
 
     Knows link.exe's `/DELAYLOAD:x` and lld's `--delayload=x`, also inside `-Wl,` and CMake's `LINKER:`.
     """
     for quoted in _DELAY_LOAD.findall(argument):
-        if is_cuda_dll(name := quoted.strip('"')):
+        name = quoted.strip('"')
+        if is_cuda_dll(name):
             return f"{name} must not be delay-loaded. {DELAY_LOAD_REASON}"
     return None

@@ -48,7 +48,7 @@ def parse(path: str, file: mmap) -> tuple[Image, ...]:
 
 
 def _is_linked_for_a_host(head: bytes) -> bool:
-    """Decided before any table is read, so that a cut-off core dump or object is passed over like a whole one."""
+    """Tell a program or library for a CPU from its header alone, so that a cut-off core dump or object is skipped."""
     kind, machine = (head[16], head[18]) if head[5] == 1 else (head[17], head[19])
     return kind in _LINKED and machine not in _GPUS
 
@@ -85,7 +85,7 @@ def _instrumented(elf: ElfTables, static_runtimes: set[str]) -> set[str]:
 
 
 def _describes_only_the_runtime(elf: ElfTables) -> bool:
-    """gcc links a start-up object with debug information into every sanitized program, even one built without -g."""
+    """Whether the only debug information is that of the start-up object that gcc links into sanitized programs."""
     units = elf.section(".debug_info")
     if not units or units.size > _SMALL_UNIT or int.from_bytes(units.read()[:4], "little") + 4 != units.size:
         return False

@@ -38,10 +38,10 @@ class ElfTables:
         self.bits: int = self._elf.elfclass
         self._segments = self._headers(self._elf.structs.Elf_Phdr, "e_ph", self._elf.num_segments(), "its segments")
         self._sections = self._headers(self._elf.structs.Elf_Shdr, "e_sh", self._elf.num_sections(), "its sections")
-        names = (
-            self._contents(self._sections[self._elf.get_shstrndx()], "its section names") if self._sections else None
-        )
-        self._by_name = {names.string(section.sh_name): section for section in self._sections} if names else {}
+        self._by_name = {}
+        if self._sections:
+            names = self._contents(self._sections[self._elf.get_shstrndx()], "its section names")
+            self._by_name = {names.string(section.sh_name): section for section in self._sections}
 
     def segment(self, kind: str) -> Any:
         return next((segment for segment in self._segments if segment.p_type == kind), None)
@@ -51,7 +51,7 @@ class ElfTables:
         return self._contents(header, f"its {name} section") if header else None
 
     def holds_only_debug_info(self) -> bool:
-        """`objcopy --only-keep-debug` keeps the headers of the loaded sections, and drops their bytes."""
+        """Detect the output of `objcopy --only-keep-debug`, which has the sections' headers but not their bytes."""
         return any(self._by_name[name].sh_type == "SHT_NOBITS" for name in self._by_name.keys() & {".text", ".dynamic"})
 
     def check_segments(self) -> None:
@@ -63,11 +63,12 @@ class ElfTables:
                 raise BadStructure("a segment is misaligned, so no loader will accept it")
 
     def dynamic(self) -> defaultdict[int, list[int]]:
-        """The values of each tag that the loader reads."""
+        """Return the values of each tag in the dynamic table."""
         tags = defaultdict(list)
         if segment := self.segment("PT_DYNAMIC"):
             entries = ByteRange(self._file, segment.p_offset, segment.p_filesz, "its dynamic table").read()
-            for tag, value in struct.iter_unpack(self._order + ("QQ" if self.bits == 64 else "II"), entries):
+            layout = "QQ" if self.bits == 64 else "II"
+            for tag, value in struct.iter_unpack(self._order + layout, entries):
                 if tag == 0:
                     break
                 tags[tag].append(value)
@@ -89,7 +90,10 @@ class ElfTables:
         return self._find_build_id(section.read()) if section else ""
 
     def references(self, prefixes: tuple[str, ...]) -> Iterator[str]:
-        """Symbols that must come from another file. Weak ones are left out: clang adds them at every ASan link."""
+        """Yield the undefined symbols with these prefixes.
+
+        Weak ones are left out: clang adds them at every ASan link.
+        """
         for name, record in self._symbols(".dynsym", prefixes):
             symbol = self._elf.structs.Elf_Sym.parse(record)
             if symbol.st_shndx == "SHN_UNDEF" and symbol.st_info.bind == "STB_GLOBAL":
@@ -99,18 +103,18 @@ class ElfTables:
         return any(self._symbols(".symtab", (prefix,)))
 
     def bindings(self, *symbols: str) -> set[str]:
-        """How the file defines any of these, such as STB_LOCAL. Empty if it does not."""
+        """Return how the file defines any of these symbols, such as STB_LOCAL. Empty if it does not."""
         records = (record for name, record in self._symbols(".symtab", tuple(f"{s}\0" for s in symbols)))
         entries = map(self._elf.structs.Elf_Sym.parse, records)
         return {entry.st_info.bind for entry in entries if entry.st_shndx != "SHN_UNDEF"}
 
     def has_code(self) -> bool:
-        """Machine code, or gcc's input for link-time optimization."""
+        """Whether the file holds machine code, or gcc's input for link-time optimization."""
         has_machine_code = any(section.sh_flags & _SHF_EXECINSTR and section.sh_size for section in self._sections)
         return has_machine_code or any(name.startswith(".gnu.lto_") for name in self._by_name)
 
     def address_of(self, symbol: str) -> int | None:
-        """Where an exported symbol lies. A static function of the same name is not the one that is meant."""
+        """Return the address of an exported symbol. A static function of the same name does not count."""
         for _, record in self._symbols(".symtab", (f"{symbol}\0", f"{symbol}@")):
             entry = self._elf.structs.Elf_Sym.parse(record)
             if entry.st_shndx != "SHN_UNDEF" and entry.st_info.bind != "STB_LOCAL":
@@ -136,4 +140,5 @@ class ElfTables:
         return [layout.parse(table[start : start + size]) for start in range(0, len(table), size)]
 
     def _contents(self, section: Any, what: str) -> ByteRange:
-        return ByteRange(self._file, section.sh_offset, 0 if section.sh_type == "SHT_NOBITS" else section.sh_size, what)
+        size = 0 if section.sh_type == "SHT_NOBITS" else section.sh_size
+        return ByteRange(self._file, section.sh_offset, size, what)

@@ -28,7 +28,7 @@ def parse(path: str, file: mmap) -> tuple[Image, ...]:
 
 
 def thin(path: Path, architecture: str) -> bytes:
-    """One processor's part of a universal file, which is a whole Mach-O file in itself."""
+    """Extract one processor's part of a universal file, which is a whole Mach-O file in itself."""
     try:
         headers = MachO(str(path), allow_unknown_load_commands=True).headers
         header = next(header for header in headers if _architecture(header) == architecture)
@@ -65,7 +65,8 @@ def _image(path: str, file: mmap, header: Any, is_universal: bool) -> Image:
         runtimes=sanitizers.in_order(sanitizers.shared_runtimes([*needed, *own_names])),
         has_debug_info=any(_N_OSO in table.records.read()[4 :: table.record_size] for table in tables),
     )
-    return Image(binary, _lacks(binary.kind, header.header.flags), _architecture(header) if is_universal else "")
+    architecture = _architecture(header) if is_universal else ""
+    return Image(binary, _lacks(binary.kind, header.header.flags), architecture)
 
 
 def _architecture(header: Any) -> str:
@@ -89,7 +90,7 @@ def _symbols(file: mmap, header: Any, command: Any, bits: int) -> SymbolTable:
 
 
 def _references(table: SymbolTable) -> Iterator[str]:
-    """Symbols that must come from another file, without the underscore that Mach-O puts before every C name."""
+    """Yield the sanitizers' undefined symbols, without the underscore that Mach-O puts before every C name."""
     for name, record in table.starting_with(*(f"_{prefix}" for prefix in sanitizers.SYMBOL_PREFIXES)):
         description = int.from_bytes(record[6:8], "little" if table.little_endian else "big")
         if record[4] == _UNDEFINED_EXTERNAL and not description & _N_WEAK_REF:

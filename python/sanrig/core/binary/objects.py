@@ -33,7 +33,7 @@ class ObjectFile:
 
     @property
     def language(self) -> str:
-        """Empty for C and C++, and where nothing tells."""
+        """The source language of the object. Empty for C and C++, and when it is unknown."""
         by_producer = (language for text, language in _PRODUCERS.items() if text in self.data)
         by_name = (language for language, suffix in _SUFFIXES.items() if re.search(suffix, self.name, re.IGNORECASE))
         return next(by_producer, "") or next(by_name, "")
@@ -42,7 +42,7 @@ class ObjectFile:
         return sanitizers.left_traces(sanitizer, self.data)
 
     def has_code(self) -> bool:
-        """True where that cannot be told."""
+        """Whether the object holds any code. True if that is unknown."""
         return self._tables.has_code() if self._tables else True
 
     def defines(self, *symbols: str) -> bool:
@@ -67,7 +67,7 @@ class ObjectFile:
 
 
 def objects_in(path: Path) -> Iterator[ObjectFile]:
-    """The members of an archive, or else the file itself. Nothing if it is gone or empty."""
+    """Yield the members of an archive, or else the file itself. Nothing if it is gone or empty."""
     with suppress(OSError, ValueError), path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
         if data[:8] in (_ARCHIVE, _THIN_ARCHIVE):
             yield from _members(data, path.parent)
@@ -76,7 +76,10 @@ def objects_in(path: Path) -> Iterator[ObjectFile]:
 
 
 def _members(archive: mmap, folder: Path) -> Iterator[ObjectFile]:
-    """See ar(5). GNU and Microsoft keep long names in a member called '//', and BSD before each member's data."""
+    """Yield the members of an ar(5) archive.
+
+    GNU and Microsoft keep long names in a member called '//', and BSD before each member's data.
+    """
     is_thin, long_names, offset = archive[:8] == _THIN_ARCHIVE, b"", len(_ARCHIVE)
     while offset + _HEADER_SIZE <= len(archive):
         name = archive[offset : offset + 16].rstrip()
@@ -94,4 +97,5 @@ def _members(archive: mmap, folder: Path) -> Iterator[ObjectFile]:
                 name = re.split(rb"[\n\0]", long_names[int(name[1:]) :], maxsplit=1)[0]
             member = os.fsdecode(name).removesuffix("/")
             if is_stored or (folder / member).is_file():
-                yield ObjectFile(os.path.basename(member), data if is_stored else (folder / member).read_bytes())
+                content = data if is_stored else (folder / member).read_bytes()
+                yield ObjectFile(os.path.basename(member), content)

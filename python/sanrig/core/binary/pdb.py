@@ -11,7 +11,7 @@ _DELETED = 0xFFFFFFFF
 
 
 def pdb_key(path: Path) -> str:
-    """The GUID and age, spelled as in the `build_id` of its binary; "" for anything but a whole PDB."""
+    """Return a PDB's GUID and age, spelled as in the `build_id` of its binary; "" for anything but a whole PDB."""
     try:
         with open(path, "rb") as stream, mmap(stream.fileno(), 0, access=ACCESS_READ) as file:
             starts = _stream_starts(file)
@@ -24,7 +24,7 @@ def pdb_key(path: Path) -> str:
 
 
 def _stream_starts(file: mmap) -> dict[int, int]:
-    """A PDB is a small file system. This gives where the first block of each of its first streams lies."""
+    """Return the offset at which each of a PDB's first streams starts. A PDB is a small file system."""
     magic, block_size, _, blocks, directory_size, _, block_map = struct.unpack_from("<32s6I", file)
     if magic != _MAGIC or block_size < 512 or not directory_size <= blocks * block_size <= len(file):
         raise ValueError("not a whole PDB")

@@ -72,7 +72,7 @@ def _directory(pe: Any, index: int) -> int:
 
 
 def _rows(pe: Any, directory: int, layout: str) -> Iterator[tuple[int, ...]]:
-    """The import tables are walked here because pefile drops, without an error, every DLL after 8,192 functions."""
+    """Yield the rows of an import table. pefile's own parser silently drops every DLL after 8,192 functions."""
     address = _directory(pe, directory)
     return _until_zero(pe, address, layout) if address else iter(())
 
@@ -80,7 +80,8 @@ def _rows(pe: Any, directory: int, layout: str) -> Iterator[tuple[int, ...]]:
 def _until_zero(pe: Any, address: int, layout: str) -> Iterator[tuple[int, ...]]:
     size = struct.calcsize(layout)
     for start in count(address, size):
-        if not any(row := struct.unpack(layout, pe.get_data(start, size))):
+        row = struct.unpack(layout, pe.get_data(start, size))
+        if not any(row):
             return
         yield row
 
@@ -107,7 +108,7 @@ def _runtime_functions(pe: Any, imports: dict[str, int]) -> Iterator[str]:
 
 
 def _pdb(pe: Any) -> tuple[str, str]:
-    """The symbol server's key, and the PDB's path."""
+    """Return the symbol server's key, and the PDB's path."""
     for debug in getattr(pe, "DIRECTORY_ENTRY_DEBUG", ()):
         if key := getattr(debug.entry, "Signature_String", ""):
             return key, decode(getattr(debug.entry, "PdbFileName", b"").partition(b"\0")[0])
@@ -127,7 +128,7 @@ def _lacks(pe: Any) -> frozenset[Protection]:
 
 
 def _has_machine_code(pe: Any) -> bool:
-    """DLLs that hold only resources, forwarders or .NET bytecode have nothing to harden."""
+    """Whether any section is native code. A DLL of resources, forwarders or .NET bytecode has nothing to harden."""
     clr = _directory(pe, _CLR)
     if clr and pe.get_dword_at_rva(clr + 16) & _CLR_IL_ONLY:
         return False
@@ -135,6 +136,6 @@ def _has_machine_code(pe: Any) -> bool:
 
 
 def _has_guard_tables(pe: Any) -> bool:
-    """lld sets the header's CFG bit even when there is no load configuration to tell Windows what to check."""
+    """Whether the load configuration has CFG tables. lld sets the header's CFG bit even when there are none."""
     config = getattr(pe, "DIRECTORY_ENTRY_LOAD_CONFIG", None)
     return bool(config and getattr(config.struct, "GuardFlags", 0) & _GUARD_CF_INSTRUMENTED)

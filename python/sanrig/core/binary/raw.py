@@ -31,7 +31,9 @@ class ByteRange:
         return self.file[self.start : self.start + self.size]
 
     def find(self, text: bytes, offset: int = 0) -> int:
-        found = self.file.find(text, self.start + offset, self.start + self.size) if offset < self.size else -1
+        if offset >= self.size:
+            return -1
+        found = self.file.find(text, self.start + offset, self.start + self.size)
         return found - self.start if found >= 0 else -1
 
     def find_all(self, text: bytes) -> Iterator[int]:
@@ -54,7 +56,7 @@ class ByteRange:
 
 @frozen
 class SymbolTable:
-    """ELF and Mach-O symbols alike are records of one size that start with a 32-bit offset into the names."""
+    """An ELF or Mach-O symbol table: records of one size that each start with a 32-bit offset into the names."""
 
     records: ByteRange
     names: ByteRange
@@ -62,7 +64,10 @@ class SymbolTable:
     little_endian: bool
 
     def starting_with(self, *prefixes: str) -> Iterator[tuple[str, bytes]]:
-        """The name and record of each such symbol. Records are touched only if the names hold a match."""
+        """Yield the name and record of each symbol with such a prefix.
+
+        Records are read only if the names hold a match.
+        """
         wanted = {offset for prefix in prefixes for offset in self.names.find_all(prefix.encode())}
         if not wanted:
             return

@@ -15,7 +15,7 @@ _OLDEST_JAVA = 45  # class files share the universal magic, and have their versi
 
 
 def read(path: Path) -> Binary | None:
-    """The facts about a linked program or library; None for any other file. See `read_images` for errors.
+    """Read the facts about a linked program or library; None for any other file. See `read_images` for errors.
 
     A universal Mach-O file is described by its first architecture.
     """
@@ -24,7 +24,7 @@ def read(path: Path) -> Binary | None:
 
 
 def read_images(path: Path) -> tuple[Image, ...]:
-    """One image for each architecture in a linked file, and none for any other file.
+    """Read one image for each architecture in a linked file, and none for any other file.
 
     Raises DamagedBinary for a damaged file, and CannotVouch for one that cannot be opened.
     """
@@ -42,7 +42,7 @@ def read_images(path: Path) -> tuple[Image, ...]:
 
 
 def symbol_address(path: Path, symbol: str) -> int | None:
-    """Where an ELF file, or its separate debug file, places an exported symbol; None if it does not say."""
+    """Return the address of an exported symbol in an ELF file or its separate debug file; None if it has none."""
     from sanrig.core.binary.elf_tables import ElfTables
 
     try:
@@ -78,7 +78,7 @@ def _parse(format_name: str, path: str, file: mmap) -> tuple[Image, ...]:
 
 
 def _parser(format_name: str) -> Callable[[str, mmap], tuple[Image, ...]]:
-    """Each library takes tens of milliseconds to import, so only the needed one is."""
+    """Import the parser of one format only, since each library takes tens of milliseconds to import."""
     if format_name == "ELF":
         from sanrig.core.binary.elf import parse
     elif format_name == "PE":

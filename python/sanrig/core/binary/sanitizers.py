@@ -30,7 +30,7 @@ def in_order(sanitizers: Iterable[str]) -> tuple[str, ...]:
 
 
 def called(references: Iterable[str]) -> set[str]:
-    """The sanitizers whose checks are among the symbols that a file needs from others."""
+    """Return the sanitizers whose check functions are among a file's undefined symbols."""
     return {sanitizer for name in references for sanitizer, calls in _CALLS.items() if name.startswith(calls)}
 
 
@@ -42,11 +42,12 @@ def left_traces(sanitizer: str, object_file: bytes) -> bool:
 
 
 def shared_runtimes(needed: Iterable[str]) -> set[str]:
-    return {_SHORT_NAMES[match[1].lower()] for name in needed if (match := _RUNTIME_FILE.search(name))}
+    matches = filter(None, map(_RUNTIME_FILE.search, needed))
+    return {_SHORT_NAMES[match[1].lower()] for match in matches}
 
 
 def static_runtimes(constants: ByteRange | None) -> set[str]:
-    """The runtime that lies in this read-only data, if any."""
+    """Find a statically linked runtime by the strings that it leaves in the read-only data."""
     if constants is None or _RUNTIME_TEXT not in constants:
         return set()
     # The first match is the runtime's own variable: ASan's runtime also holds LSan and UBSan, and so on down.

@@ -39,7 +39,7 @@ class Child:
 
 
 def spawn(command: Command, pass_fds: Sequence[int] = ()) -> Child:
-    """Raises OSError if the program cannot start."""
+    """Start a command in a new session. Raises OSError if the program cannot start."""
     mark = orphans.new_mark()
     output, child_end = os.pipe()
     try:
@@ -66,7 +66,7 @@ def spawn(command: Command, pass_fds: Sequence[int] = ()) -> Child:
 
 
 def spawn_on_terminal(command: Command) -> Child:
-    """Start it as a shell would: with sanrig's input, output and session. What it leaves running stays."""
+    """Start a command as a shell would: with sanrig's input, output and session. What it leaves running stays."""
     process = subprocess.Popen(command.argv, cwd=command.cwd, env=command.env)
     return Child(process.pid, -1, process.wait, "")
 

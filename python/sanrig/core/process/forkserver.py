@@ -1,4 +1,4 @@
-"""Asks a program that has already started for copies of itself.
+"""The client of a fork server: a program that has already started, and forks a copy of itself for each job.
 
 The server gets a socket, named by SANRIG_FORK_SERVER, and sends one number when it is ready: 1, or 0 if forking it
 is unsafe. A request is a 4-byte length and NUL-terminated words, and its answer is one 4-byte number:
@@ -25,7 +25,7 @@ _NUMBER = struct.Struct("i")
 
 
 def is_supported() -> bool:
-    """A pidfd lets sanrig wait for a process that is not its child."""
+    """Whether this system has pidfds, which let sanrig wait for a process that is not its child."""
     try:
         os.close(os.pidfd_open(os.getpid()))
     except (AttributeError, OSError):
@@ -42,7 +42,7 @@ class ForkServerClient:
             self.process = spawn(replace(command, env=env), pass_fds=[theirs.fileno()])
 
     def await_ready(self, seconds: float) -> bool | None:
-        """None if it has not answered yet."""
+        """Wait for the server to say whether it can fork. Return None if it has not answered yet."""
         try:
             poll = select.poll()
             poll.register(self._socket, select.POLLIN)
@@ -51,18 +51,18 @@ class ForkServerClient:
             return False
 
     def fork(self, log_prefix: str, env: Mapping[str, str], arguments: Sequence[str]) -> Child:
-        """Raises OSError if the server is gone, or cannot fork."""
+        """Start a job in a fork of the server. Raises OSError if the server is gone, or cannot fork."""
         mark = orphans.new_mark()
         pid, output = self._start("fork", log_prefix, {**env, orphans.VARIABLE: mark}, arguments)
         return Child(pid, output, lambda: self._reap(pid), mark)
 
     def run(self, log_prefix: str, env: Mapping[str, str], arguments: Sequence[str]) -> Child:
-        """The server stops serving, and does the job itself. Raises OSError if it is gone."""
+        """Have the server stop serving and run the job itself. Raises OSError if it is gone."""
         _, output = self._start("run", log_prefix, env, arguments)
         return replace(self.process, output=output)
 
     def _start(self, verb: str, log_prefix: str, env: Mapping[str, str], arguments: Sequence[str]) -> tuple[int, int]:
-        """Returns the pid of the job's process, and its output."""
+        """Send a request. Return the pid of the job's process, and the descriptor of its output."""
         entries = [f"{name}={value}" for name, value in env.items()]
         output, child_end = os.pipe()
         try:
@@ -77,11 +77,11 @@ class ForkServerClient:
         return pid, output
 
     def close(self) -> None:
-        """The server takes this as the sign to finish."""
+        """Close the socket, which tells the server to exit."""
         self._socket.close()
 
     def _reap(self, pid: int) -> int:
-        """The server answers nobody else meanwhile, so this is for a child that has exited."""
+        """Get the exit code of a child that has already exited. The server answers nobody else while it waits."""
         try:
             return os.waitstatus_to_exitcode(self._ask(["reap", str(pid)]))
         except (OSError, ValueError):

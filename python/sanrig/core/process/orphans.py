@@ -46,7 +46,7 @@ def marking() -> Iterator[None]:
 
 
 def _limit_of(variable: str) -> int:
-    """Microseconds of real-time scheduling: over 2,000 years."""
+    """Return the RLIMIT_RTTIME value that identifies a run. It is over 2,000 years, so it limits nothing."""
     return 1 << 56 | int(variable.rpartition("_")[2], 16)
 
 

@@ -1,4 +1,4 @@
-"""A child's news, a piece at a time: chunks of its output, an empty chunk at their end, and its exit code."""
+"""Reads a child's events one at a time: chunks of its output, an empty chunk at their end, and its exit code."""
 
 import os
 import queue
@@ -11,16 +11,19 @@ from sanrig.core.process.children import Child
 
 POLL_SECONDS = 0.05
 CHUNK = 1 << 16
-TRICKLE = 1 << 12  # after a chunk smaller than this, more is left to gather
+TRICKLE = 1 << 12  # after a chunk smaller than this, wait a little for more
 GATHER_MILLISECONDS = 2
 
 
 class Listener(Protocol):
     def take(self) -> bytes | int | None:
-        """None if nothing has happened for a moment."""
+        """Return the next chunk of output or the exit code, or None if nothing has happened for a moment."""
 
     def close(self) -> None:
-        """Output is still read and dropped, so that a fixture's server is not blocked by a full pipe."""
+        """Stop listening.
+
+        Output is still read and dropped, so that a fixture's server is not blocked by a full pipe.
+        """
 
 
 def listen(child: Child) -> Listener:
@@ -34,7 +37,7 @@ if sys.platform == "linux":
     import select
 
     class _Polling:
-        """Threads cost as much as a short test does."""
+        """Listens with poll(2) and a pidfd, because starting threads costs as much as a short test."""
 
         def __init__(self, child: Child, exited: int) -> None:
             self._child, self._exited = child, exited
@@ -80,14 +83,14 @@ if sys.platform == "linux":
 class _Threads:
     def __init__(self, child: Child) -> None:
         self._child = child
-        self._news: queue.Queue[bytes | int] = queue.Queue(maxsize=16)  # the bound keeps a flood out of memory
+        self._events: queue.Queue[bytes | int] = queue.Queue(maxsize=16)  # the bound keeps a flood out of memory
         self._is_listening = True
         threading.Thread(target=self._pump, daemon=True).start()
         threading.Thread(target=lambda: self._tell(child.wait()), daemon=True).start()
 
     def take(self) -> bytes | int | None:
         try:
-            return self._news.get(timeout=POLL_SECONDS)
+            return self._events.get(timeout=POLL_SECONDS)
         except queue.Empty:
             return None
 
@@ -100,8 +103,8 @@ class _Threads:
         os.close(self._child.output)
         self._tell(b"")
 
-    def _tell(self, news: bytes | int) -> None:
+    def _tell(self, event: bytes | int) -> None:
         while self._is_listening:
             with suppress(queue.Full):
-                return self._news.put(news, timeout=POLL_SECONDS)
+                return self._events.put(event, timeout=POLL_SECONDS)
         return None

@@ -26,7 +26,7 @@ def default_workers(worker_mib: int | None = None, cgroup: Path = CGROUP) -> int
 
 
 def largest_rss_mib(pid: int) -> int:
-    """The resident size of the largest process in a tree."""
+    """Return the resident size of the largest process in a tree."""
     import psutil
 
     largest = 0
@@ -52,7 +52,7 @@ def _available_bytes() -> int:
 
 
 def _control_groups(cgroup: Path) -> list[Path]:
-    """This process's group and those above it, whose limits all apply."""
+    """List this process's cgroup and those above it, whose limits all apply."""
     with suppress(OSError, IndexError):
         own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
         return [cgroup / folder for folder in (own, *own.parents)]
@@ -60,7 +60,7 @@ def _control_groups(cgroup: Path) -> list[Path]:
 
 
 def _numbers(*paths: Path) -> list[int]:
-    """Empty if a file is absent or says "max"."""
+    """Read the numbers in these files. There are none if a file is absent or says "max"."""
     try:
         return [int(word) for path in paths for word in path.read_text().split()]
     except (OSError, ValueError):

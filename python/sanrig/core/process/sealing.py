@@ -1,4 +1,4 @@
-"""Keeps the variables that say where sanrig was started from leading a child back there."""
+"""Removes the variables that would lead a child back to the user's checkout, such as PWD and GIT_DIR."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Follows a child to its end: passes its output on, and kills its tree when told to."""
+"""Waits for a child to exit, passes its output on, and kills its process tree on request."""
 
 import time
 from collections.abc import Callable
@@ -30,15 +30,17 @@ class _Supervisor:
     def follow(self, child: Child, should_stop: Callable[[], Stop | None]) -> Exit:
         stop = None
         while self._code is None:
-            self._take_news()
-            if self._code is None and stop is None and (stop := should_stop()):
-                orphans.kill_tree(child.pid, child.mark)
+            self._take_event()
+            if self._code is None and stop is None:
+                stop = should_stop()
+                if stop:
+                    orphans.kill_tree(child.pid, child.mark)
         deadline = time.monotonic() + LINGER_SECONDS
         while self._pipe_open and time.monotonic() < deadline:
-            self._take_news()
+            self._take_event()
         return Exit(self._code, stop)
 
-    def _take_news(self) -> None:
+    def _take_event(self) -> None:
         news = self._listener.take()
         if isinstance(news, int):
             self._code = news

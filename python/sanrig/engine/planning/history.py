@@ -1,4 +1,4 @@
-"""What earlier runs of a profile have taught: durations, failures, and which tests can share a process."""
+"""What is remembered of a profile's earlier runs: durations, failures, and which tests can share a process."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class History:
 
     @classmethod
     def from_json(cls, stored: Any) -> "History":
-        """A damaged history is an empty one."""
+        """Read a stored history. A damaged one counts as empty."""
         try:
             seconds = {name: float(value) for name, value in stored["seconds"].items()}
             limits = {name: max(1, int(value)) for name, value in stored.get("memory_limits", {}).items()}
@@ -43,7 +43,7 @@ class History:
 
 
 def _smoothed(before: float | None, now: float) -> float:
-    """A small change is mostly the machine's noise, which would make the next run's shards uneven."""
+    """Average a new duration with the old one. A small change is mostly noise, which would make shards uneven."""
     if before is None or not before / 2 <= now <= before * 2:
         return now
     return before + (now - before) / 4

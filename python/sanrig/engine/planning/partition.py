@@ -1,4 +1,4 @@
-"""Deals the tests to several machines. Pure, and in whole numbers, so that every machine comes to the same deal."""
+"""Divides the tests among machines. It is pure and uses integers, so that every machine gets the same result."""
 
 import heapq
 from collections import defaultdict
@@ -23,28 +23,28 @@ class Piece(NamedTuple):
 Group = list[Piece]  # better kept together, but it may be cut between its pieces
 
 
-def deal(suites: Sequence[Suite], machines: int, seconds: Mapping[str, float]) -> list[frozenset[str]]:
-    """Each machine's test ids. `selection.narrow` adds the set-up and clean-up of the fixtures that are spread."""
+def partition_tests(suites: Sequence[Suite], machines: int, seconds: Mapping[str, float]) -> list[frozenset[str]]:
+    """Return each machine's test ids. `selection.narrow` adds the set-up and clean-up of fixtures that are spread."""
     groups = list(_groups(suites, _costs(suites, seconds)))
     finest = _spread([piece for group in groups for piece in group], machines)
-    total = sum(hand.cost for hand in finest)
+    total = sum(load.cost for load in finest)
     for limit in (total >> halvings for halvings in count(max(0, machines.bit_length() - 2))):
-        hands = _spread([piece for group in groups for piece in _cut(group, limit)], machines)
-        if _slowest(hands) <= TOLERANCE * _slowest(finest) and _idle(hands) <= _idle(finest):
+        loads = _spread([piece for group in groups for piece in _cut(group, limit)], machines)
+        if _slowest(loads) <= TOLERANCE * _slowest(finest) and _idle(loads) <= _idle(finest):
             break
-    return [frozenset(hand.ids) for hand in hands]
+    return [frozenset(load.ids) for load in loads]
 
 
-def _slowest(hands: Sequence[Piece]) -> int:
-    return max(hand.cost for hand in hands)
+def _slowest(loads: Sequence[Piece]) -> int:
+    return max(load.cost for load in loads)
 
 
-def _idle(hands: Sequence[Piece]) -> int:
-    return sum(not hand.ids for hand in hands)
+def _idle(loads: Sequence[Piece]) -> int:
+    return sum(not load.ids for load in loads)
 
 
 def _costs(suites: Sequence[Suite], seconds: Mapping[str, float]) -> dict[str, int]:
-    """In microseconds. A test that is newer than the timings counts as a typical one."""
+    """Return each test's cost in microseconds. A test that is newer than the timings counts as a typical one."""
     known = sorted(seconds[test.id] for suite in suites for test in suite.tests if test.id in seconds)
 
     def cost(suite: Suite, test: Test) -> int:
@@ -69,7 +69,7 @@ def _groups(suites: Sequence[Suite], costs: Mapping[str, int]) -> Iterator[Group
 
 
 def _chains(suites: Sequence[Suite]) -> list[list[Suite]]:
-    """Suites that cannot be parted, because of DEPENDS or a small fixture."""
+    """Group the suites that must stay on one machine, because of DEPENDS or a small fixture."""
     chain_of = {suite: [suite] for suite in suites}
     for first, *others in _ties(suites):
         for other in others:
@@ -107,16 +107,16 @@ def _joined(pieces: Sequence[Piece]) -> Piece:
 
 
 def _spread(pieces: Sequence[Piece], machines: int) -> list[Piece]:
-    """The longest piece first, each to the machine with the least work."""
-    hands: list[list[Piece]] = [[] for _ in range(machines)]
+    """Assign pieces to machines: the longest first, each to the machine with the least work."""
+    loads: list[list[Piece]] = [[] for _ in range(machines)]
     ordered = sorted(pieces, key=lambda piece: (-piece.cost, piece.ids))
     for piece, number in zip(ordered, least_loaded([piece.cost for piece in ordered], machines), strict=True):
-        hands[number].append(piece)
-    return [_joined(hand) for hand in hands]
+        loads[number].append(piece)
+    return [_joined(load) for load in loads]
 
 
 def least_loaded(costs: Sequence[int], workers: int) -> Iterator[int]:
-    """The worker that gets each cost in turn: the one with the least work so far."""
+    """Yield the worker for each cost in turn: the one with the least work so far."""
     loads = [(0, number) for number in range(workers)]
     for cost in costs:
         load, number = loads[0]

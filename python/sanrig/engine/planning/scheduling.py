@@ -1,4 +1,4 @@
-"""What may run now, by CTest's dependencies, fixtures, locks and processor counts. Pure."""
+"""Decides what may run now, by CTest's dependencies, fixtures, locks and processor counts. Pure."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from sanrig.frameworks.suite import Suite
 
 
 def prerequisites(suites: Sequence[Suite]) -> dict[Suite, set[Suite]]:
-    """The suites that must finish before each."""
+    """Return the suites that must finish before each suite."""
     named, setters, users = defaultdict(set), defaultdict(set), defaultdict(set)
     for suite in suites:
         for name in suite.ctest_names:

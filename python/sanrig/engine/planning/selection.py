@@ -1,4 +1,4 @@
-"""Which tests a request asks for. Pure."""
+"""Selects the tests that a request asks for. Pure."""
 
 import re
 from collections.abc import Callable, Collection, Sequence, Set
@@ -11,7 +11,10 @@ from sanrig.settings import Request
 def select(
     suites: Sequence[Suite], request: Request, failed_before: Set[str], seen: Collection[str] = ()
 ) -> list[Suite]:
-    """`seen` holds the ids of earlier runs, which is all that is known of the cases that cannot be listed."""
+    """Narrow the suites to the requested tests.
+
+    `seen` holds the ids of earlier runs, which is all that is known of the cases that cannot be listed.
+    """
     if any(suite.runner for suite in suites):
         return _select_for_runners(suites, request, failed_before, seen)
     by_cases = _selected_by_cases(suites, request, seen)
@@ -33,7 +36,7 @@ def select(
 
 
 def _selected_by_cases(suites: Sequence[Suite], request: Request, seen: Collection[str]) -> dict[Suite, Suite]:
-    """Each program of which -k names only some reported cases, and the same narrowed to those if it can be."""
+    """Map each program of which -k names only some reported cases to a suite narrowed to those, if it can be."""
     if not request.pattern:
         return {}
     wanted, chosen = _wanted_cases(request, seen), {}
@@ -49,7 +52,7 @@ def _selected_by_cases(suites: Sequence[Suite], request: Request, seen: Collecti
 
 
 def _wanted_cases(request: Request, seen: Collection[str]) -> list[str]:
-    """The ids of the cases that -k names, as far as earlier runs or the pattern's own text tell."""
+    """Return the ids of the cases that -k names, as far as earlier runs or the pattern's own text tell."""
     if not request.pattern:
         return []
     spelled_out = re.sub(r"\\(.)", r"\1", request.pattern.removeprefix("^").removesuffix("$"))
@@ -59,7 +62,7 @@ def _wanted_cases(request: Request, seen: Collection[str]) -> list[str]:
 def _select_for_runners(
     suites: Sequence[Suite], request: Request, failed_before: Set[str], seen: Collection[str]
 ) -> list[Suite]:
-    """The programs that a goal starts are selected only as they start, so a goal stays if it may have any."""
+    """Select a runner's tests. A goal's programs are selected only as they start, so it stays if it may have any."""
     cases = _wanted_cases(request, seen)
     with_cases = {name.partition("::")[0] for name in cases}
     failed = {name.partition("::")[0] for name in failed_before} if request.rerun_failed else set()
@@ -91,7 +94,7 @@ def _select_for_runners(
 
 
 def _case_filter(suite: Suite, cases: Sequence[str], request: Request, seen: Collection[str]) -> Variables:
-    """All of a runner's tests get the same variables, so there is a filter only if -k names nothing but cases."""
+    """Return the variables that select the cases. A runner's tests all get them, so -k must name nothing but cases."""
     names_programs = any(matches_name(Test(name), request) for name in seen if "::" not in name)
     if not cases or names_programs or not suite.case_format or any(name not in seen or "#" in name for name in cases):
         return ()
@@ -104,21 +107,27 @@ def matches_name(test: Test, request: Request) -> bool:
 
 
 def share(suites: Sequence[Suite], ids: Set[str]) -> list[Suite]:
-    """One machine's tests. A part of a process remembers the whole, which it may have to run after all."""
+    """Narrow the suites to one machine's tests. A shared process remembers all its tests, which it may have to run."""
     whole = (replace(suite, whole=suite.tests) if suite.together else suite for suite in suites)
+
     # A goal that runs listed tests may run others too, which go to the machine that has the first.
-    narrowed = narrow(list(whole), lambda suite, test: (suite.tests[0] if test.is_goal else test).id in ids)
+    def is_wanted(suite: Suite, test: Test) -> bool:
+        return (suite.tests[0] if test.is_goal else test).id in ids
+
+    narrowed = narrow(list(whole), is_wanted)
     return [replace(suite, whole=()) if suite.whole == suite.tests else suite for suite in narrowed]
 
 
 def narrow(suites: Sequence[Suite], is_wanted: Callable[[Suite, Test], bool]) -> list[Suite]:
-    """The wanted tests, with the set-up and clean-up of the fixtures that they require."""
-    kept = {suite: tests for suite in suites if (tests := tuple(t for t in suite.tests if is_wanted(suite, t)))}
+    """Keep the wanted tests, with the set-up and clean-up of the fixtures that they require."""
+    wanted = {suite: tuple(test for test in suite.tests if is_wanted(suite, test)) for suite in suites}
+    kept = {suite: tests for suite, tests in wanted.items() if tests}
     required: set[str] = set()
     while missing := {name for suite in kept for name in suite.rules.fixtures_required} - required:
         required |= missing
         kept |= {s: s.tests for s in suites if missing & s.rules.fixtures_served}
-    return [s if len(kept[s]) == len(s.tests) else replace(s, tests=kept[s]) for s in suites if s in kept]
+    remaining = (suite for suite in suites if suite in kept)
+    return [suite if kept[suite] == suite.tests else replace(suite, tests=kept[suite]) for suite in remaining]
 
 
 def _has_labels(labels: Set[str], request: Request) -> bool:

@@ -25,13 +25,13 @@ class Policy:
     fail_fast: bool = False
     max_rss: int | None = None
     timeout_factor: float = 1.0
-    slowdown: float = 1.0  # of the checker, under which a process is so dear that each worker gets one
+    slowdown: float = 1.0  # of the checker; under a slow one, processes cost so much that each worker gets one
 
     def can_watch(self, suite: Suite) -> bool:
         return self.watches_state and suite.framework is not None and suite.framework.boundaries is not None
 
     def may_split(self, suite: Suite) -> bool:
-        """Whether shards may stand in for one process. pytest's do, although nothing watches them."""
+        """Whether the tests of one process may be split into shards. pytest's may, although nothing watches them."""
         return suite.may_split and (self.watches_state or not (suite.framework and suite.framework.boundaries))
 
 
@@ -44,7 +44,10 @@ class Shard:
 
 
 def plan(suites: Sequence[Suite], history: History, policy: Policy) -> list[Shard]:
-    """The last failed first, then the longest. Shards shrink towards the end, so that workers finish together."""
+    """Cut the suites into shards, and order them: those that failed last time first, then the longest.
+
+    Shards shrink towards the end, so that workers finish together.
+    """
     costs = {suite: _costs(suite, history) for suite in suites}
     remaining = sum(sum(of_suite.values()) for of_suite in costs.values())
     shards = []
@@ -98,7 +101,10 @@ def _cut(
 def _shortest_shard(
     suite: Suite, costs: dict[Test, float], history: History, remaining: float, policy: Policy
 ) -> float:
-    """In seconds. A process that has proved dear gets more tests, as long as each worker still has a shard."""
+    """Return the least duration of a shard, in seconds.
+
+    A process that was slow to start gets more tests, as long as each worker still has a shard.
+    """
     assert suite.framework
     workers, share = policy.workers, remaining / policy.workers
     usual = WORTH_A_PROCESS * suite.framework.start_seconds

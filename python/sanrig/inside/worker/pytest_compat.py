@@ -57,7 +57,7 @@ def forgive_stray_conftests(config: pytest.Config, on_failure: Callable[[str], N
     vars(manager)["_loadconftestmodules"] = load_if_possible
 
 
-def make_patient() -> None:
+def relax_deadlines() -> None:
     faulthandler.disable()  # it would catch a crash before the sanitizer does
     if "_hypothesis_pytestplugin" in sys.modules:
         from hypothesis import HealthCheck, settings

@@ -66,7 +66,7 @@ class Worker(BaseWorker):
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        pytest_compat.make_patient()
+        pytest_compat.relax_deadlines()
         pytest_compat.keep_referrers_visible()
         pytest_compat.stay_out_of_coverage(session.config)
 
