@@ -101,7 +101,10 @@ class World:
         process, outcomes, options = Process(), {}, job.options
         is_watched = options.watch is not Watch.OFF
         state = StateRecord(0) if is_watched else None
-        told = {"is_mute": not job.framework, "was_forked": options.may_fork and self.chance.random() < 0.5}
+        told = {
+            "framework_was_silent": not job.framework,
+            "was_forked": options.may_fork and self.chance.random() < 0.5,
+        }
         for test in job.tests:
             was_set, result = process.is_set, self._act(test, process)
             died = {"interrupted": test if job.framework else None, "state": state, **told}
