@@ -91,7 +91,7 @@ def as_builds_own(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def without_builds_own(text: str) -> str:
-    """A project that passes $ENV{ASAN_OPTIONS} on to its tests has saved the options of sanrig's build."""
+    """Remove the options of sanrig's build. A project that passes $ENV{ASAN_OPTIONS} on to its tests has saved them."""
     return re.sub(f"{_BUILD_MARK}.*?{_BUILD_MARK}", "", text)
 
 
@@ -100,7 +100,7 @@ def weakens(name: str, value: str) -> bool:
 
 
 def weakening_in(data: mmap) -> list[str]:
-    """The options that turn a check off, among the strings of a binary."""
+    """Find the options that turn a check off, among the strings of a binary."""
     pattern = rf"(?<!OPTIONS=)\b({'|'.join(WEAKENING)})=(\w+)"
     found = ((name.decode(), value.decode()) for name, value in re.findall(pattern.encode(), data))
     return sorted({f"{name}={value}" for name, value in found if weakens(name, value)})

@@ -11,7 +11,10 @@ from sanrig.environment.run_env import EnvVariable, RunEnv
 
 
 def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> RunEnv:
-    """Nothing is written into the user's environment: its Python finds sanrig's hook on PYTHONPATH."""
+    """Return the environment for the user's own Python.
+
+    It finds sanrig's hook on PYTHONPATH, so nothing is installed.
+    """
     tree, host = build.tree, host_settings(build.profile, build.toolchain)
     inside_install.copy_python_code(tree)
     host = host._replace(

@@ -1,4 +1,4 @@
-"""Windows has no RPATH. These steps let a build's programs and Python modules find their DLLs, and name a lost one."""
+"""Lets a Windows build's programs and Python modules find their DLLs without an RPATH, and names a missing one."""
 
 import os
 import shutil
@@ -17,7 +17,7 @@ from sanrig.toolchain.runtimes import NATIVE_C_LIBRARY
 
 
 def dll_folders(build: Build, program: Artifact | None, is_python: bool = False) -> tuple[str, ...]:
-    """Those of the program's own DLLs first, then the build's others, then the compiler's."""
+    """List the DLL folders: those of the program's own DLLs first, then the build's others, then the compiler's."""
     everything = build.products if is_python else build.artifacts
     libraries = [*(build.libraries_of(program) if program else ()), *everything]
     own = (str(artifact.path.parent) for artifact in libraries if artifact.path.suffix.lower() == ".dll")
@@ -25,7 +25,7 @@ def dll_folders(build: Build, program: Artifact | None, is_python: bool = False)
 
 
 def stage_runtime(build: Build) -> None:
-    """Only inside sanrig's own tree, and into the installed package, never the wheel."""
+    """Copy the runtime's DLLs to where they are found: in sanrig's tree and the installed package, never the wheel."""
     runtime = build.toolchain.runtime(build.profile.sanitizers)
     if not runtime:
         return
@@ -42,7 +42,7 @@ def stage_runtime(build: Build) -> None:
 
 
 def stage_c_library(toolchain: Toolchain, folder: Path) -> None:
-    """ASan cannot patch Wine's own C library, and Wine takes Microsoft's only from beside the program."""
+    """Copy Microsoft's C library beside a program. ASan cannot patch Wine's own, and Wine looks nowhere else."""
     if not toolchain.uses_wine:
         return
     sources = [*toolchain.dll_folders, *os.environ.get("WINEPATH", "").split(";")]
@@ -61,7 +61,7 @@ def _copy(source: Path, folder: Path) -> None:
 
 
 def search_path(program: Path, cwd: Path, env: Mapping[str, str], toolchain: Toolchain) -> list[str]:
-    """See "Dynamic-link library search order" in Microsoft's documentation."""
+    """List the folders of "Dynamic-link library search order" in Microsoft's documentation."""
     if toolchain.uses_wine:
         windows = Path(env["WINEPREFIX"], "drive_c", "windows")
         path = env.get("WINEPATH", "")
@@ -72,7 +72,7 @@ def search_path(program: Path, cwd: Path, env: Mapping[str, str], toolchain: Too
 
 
 def missing_dlls(program: Path, folders: list[str]) -> list[tuple[str, str]]:
-    """Each DLL that none of the folders has, with the file that imports it."""
+    """Return each DLL that none of the folders has, with the file that imports it."""
     missing, seen, queue = [], set(), [program]
     for current in queue:
         for name in _imports(current):
@@ -97,7 +97,7 @@ def _imports(path: Path) -> tuple[str, ...]:
 
 
 def _find(name: str, folders: Iterable[str]) -> Path | None:
-    """Without regard to case, on any host."""
+    """Find a file without regard to case, on any host."""
     for folder in map(host_path, filter(None, folders)):
         with suppress(OSError, StopIteration):
             return Path(folder, next(entry for entry in os.listdir(folder) if entry.lower() == name.lower()))

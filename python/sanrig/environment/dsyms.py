@@ -1,4 +1,4 @@
-"""A symbolizer looks for a Mach-O file's dSYM beside it, and a wheel leaves the dSYM in the build folder."""
+"""Links dSYMs beside an installed package's binaries, where a symbolizer looks. A wheel leaves them in the build."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +7,7 @@ from sanrig.build.inventory import Artifact
 
 
 def link_dsyms(installed: Iterable[Artifact], built: Iterable[Artifact]) -> None:
-    """Files are matched by UUID, which survives renaming and stripping."""
+    """Link each installed binary to its dSYM. They are matched by UUID, which survives renaming and stripping."""
     originals = {artifact.binary.build_id: _dwarf(artifact) for artifact in built if _dwarf(artifact).is_file()}
     for artifact in installed:
         link, original = _dwarf(artifact), originals.get(artifact.binary.build_id)

@@ -1,4 +1,4 @@
-"""The folders that the binaries' own RPATH and RUNPATH name."""
+"""Builds the library search path from the binaries' own RPATH and RUNPATH."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _OWN_FOLDER = re.compile(r"\$ORIGIN|\$\{ORIGIN\}|@loader_path")
 
 
 def library_path(build: Build, program: Artifact | None, is_python: bool = False) -> tuple[str, ...]:
-    """The program's own folders first, then other binaries' folders that hold no rival copy of a library."""
+    """Return the program's own folders, then other binaries' folders that hold no conflicting copy of a library."""
     if build.toolchain.platform.uses_dlls:
         from sanrig.environment.dlls import dll_folders
 
@@ -23,8 +23,8 @@ def library_path(build: Build, program: Artifact | None, is_python: bool = False
         return ()
     everything = build.products if is_python else build.artifacts
     own = _folders([program, *build.libraries_of(program)]) if program else []
-    contested = _contested(everything)
-    others = [folder for folder in _folders(everything) if folder not in contested]
+    conflicting = _conflicting_folders(everything)
+    others = [folder for folder in _folders(everything) if folder not in conflicting]
     return tuple(str(files.plain_path(folder)) for folder in dict.fromkeys([*own, *others]))
 
 
@@ -37,8 +37,11 @@ def _folders(artifacts: Iterable[Artifact]) -> list[Path]:
     return [Path(entry).resolve() for entry in dict.fromkeys(entries) if os.path.isabs(entry) and os.path.isdir(entry)]
 
 
-def _contested(artifacts: Sequence[Artifact]) -> set[Path]:
-    """LD_LIBRARY_PATH beats RUNPATH, so of two libraries with one name, every program would get the first."""
+def _conflicting_folders(artifacts: Sequence[Artifact]) -> set[Path]:
+    """Return the folders of different libraries that share a name.
+
+    LD_LIBRARY_PATH beats RUNPATH, so every program would get the first of them.
+    """
     homes = defaultdict(list)
     for artifact in artifacts:
         if artifact.binary.kind == "library":

@@ -27,7 +27,7 @@ from sanrig.toolchain import Toolchain
 
 
 def bare_environment(profile: Profile, toolchain: Toolchain, settings: Settings) -> RunEnv:
-    """Enough to run a program that needs nothing of a build."""
+    """Return an environment for a program that needs nothing of a build."""
     env = RunEnv(profile, toolchain, dict(os.environ), has_cuda=settings.cuda or profile.cuda)
     return replace(env, checks_leaks=settings.leaks != "off" and not env.turns_leaks_off(Launch()))
 

@@ -28,7 +28,7 @@ sys.stdout.buffer.write(name.value.encode())
 
 
 def load_runtime_first(build: Build, python: Path, runtime: str) -> None:
-    """`python` is the environment's own, which only passes its arguments on to the real interpreter."""
+    """Replace the virtual environment's `python`, which only starts the real one, with one that loads the runtime."""
     state = build.tree.state("windows-python")
     folder = build.tree.inside / "windows-python"
     inputs = (files.signature(SOURCE), runtime)
@@ -58,6 +58,6 @@ def _python_dll(python: Path) -> str:
 
 
 def _define(name: str, path: str) -> str:
-    """As numbers, because compilers differ on the encoding of a source file."""
+    """Define a path as UTF-16 code units, because compilers differ on the encoding of a source file."""
     units = struct.iter_unpack("<H", os.path.normpath(path).encode("utf-16-le", "surrogatepass"))
     return f"#define {name} {', '.join(str(unit) for (unit,) in units)}\n"

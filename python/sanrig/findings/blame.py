@@ -49,21 +49,24 @@ class Blamer:
         return self._blame_path(report, own[0], own[1:])
 
     def held_by_leak(self, report: Report) -> str | None:
-        """A call for a block that only lost blocks point to. It may be part of a known leak, or of a new cycle."""
-        frames = self._unbroken(report.stacks[0]) if _own(report.stacks[0].frames) else []
+        """Return the `calls` entry for an indirectly leaked block.
+
+        It may be part of a known leak, or of a new cycle.
+        """
+        frames = self._own_segment(report.stacks[0]) if _own(report.stacks[0].frames) else []
         if not frames:
             return None
         site = self._helpers.owning_site(frames, _test_code(_own(frames)))
         return _call(site.frame, "(indirect leak)")
 
     def _code(self, frame: Frame) -> str:
-        """One test function may lose several blocks from one helper."""
+        """Return the text of a frame's line, which tells apart the blocks that one test gets from one helper."""
         line = self._sources.lines(frame.file)[frame.line - 1 : frame.line]
         return " ".join("".join(line).split())[:CODE_LIMIT]
 
     def _blame_path(self, report: Report, first: Stack, others: Sequence[Stack]) -> Blame:
-        frames = self._unbroken(first)
-        freed = self._unbroken(self._stack_of(StackKind.FREED, others))
+        frames = self._own_segment(first)
+        freed = self._own_segment(self._stack_of(StackKind.FREED, others))
         is_test = _test_code(_own(frames))
         is_releaser = self._releaser(frames, freed)
         release = site_past(freed, is_test, is_releaser)
@@ -94,22 +97,24 @@ class Blamer:
         return Blame(site.frame, anchors, tuple(sorted(calls)), involved, cause)
 
     def _short_block(self, access: Frame, others: Sequence[Stack], is_test: IsTest) -> Cause | None:
-        """If neither the block's size nor the offset of the access can vary, the callers make no difference."""
+        """Return the common cause of overflows with a fixed block size and offset, whose callers do not matter."""
         if _OFFSET.search(self._code(access)):
             return None
         allocator = self._helpers.fixed_size_allocator(
-            self._unbroken(self._stack_of(StackKind.ALLOCATED, others)), is_test
+            self._own_segment(self._stack_of(StackKind.ALLOCATED, others)), is_test
         )
         return Cause(access, (access, allocator)) if allocator else None
 
     def _releaser(self, access: list[Frame], freed: list[Frame]) -> IsHelper:
-        """A function is no mere helper if one call of it both freed the block and then touched it.
+        """Return a predicate for the functions that only release a block for their caller.
 
-        It is one, whatever else it does, if it freed its argument and was then called again, as a `put` or `unref` is.
+        A function that both freed the block and then touched it in one call is at fault, and no helper. One that freed
+        its argument and was then called again, as a `put` or `unref` is, is a helper whatever else it does.
         """
         both = list(zip(reversed(_own(access)), reversed(_own(freed)), strict=False))
         depth = next((depth for depth, pair in enumerate(both) if _line(pair[0]) != _line(pair[1])), len(both))
-        at_fault = both[depth] if depth < len(both) and len({frame.function for frame in both[depth]}) == 1 else ()
+        is_one_call = depth < len(both) and len({frame.function for frame in both[depth]}) == 1
+        at_fault = both[depth] if is_one_call else ()
         called_again = {frame.function for frame in _own(access)[: -depth - 1]}
 
         def is_helper(frame: Frame, callee: Frame) -> bool:
@@ -122,10 +127,10 @@ class Blamer:
         return is_helper
 
     def _origin(self, report: Report, others: Sequence[Stack], access: list[Frame], is_test: IsTest) -> Frame | None:
-        """Where the misused memory comes from."""
+        """Return the frame that the misused memory comes from."""
         if variable := next((stack for stack in others if stack.kind is StackKind.VARIABLE), None):
             return replace(_own(variable.frames)[0], line=0)
-        site = self._helpers.allocating_site(self._unbroken(self._stack_of(StackKind.ALLOCATED, others)), is_test)
+        site = self._helpers.allocating_site(self._own_segment(self._stack_of(StackKind.ALLOCATED, others)), is_test)
         users = {frame.function for frame in access}
         makers = (*site.helpers, *filter(None, [site.owner]))
         if maker := next((frame for frame in makers if frame.function in users), None):
@@ -141,8 +146,11 @@ class Blamer:
             return stack
         return None
 
-    def _unbroken(self, stack: Stack | None) -> list[Frame]:
-        """The project's frames up to the first library, which both unwinders see alike, after the one they called."""
+    def _own_segment(self, stack: Stack | None) -> list[Frame]:
+        """Return the project's frames up to the first library, preceded by the frame that they called.
+
+        The fast and the slow unwinder agree on that part of a stack.
+        """
         if not stack:
             return []
         inside = list(takewhile(self._is_built, dropwhile(lambda frame: not frame.in_project, stack.frames)))
@@ -162,13 +170,16 @@ def _own(frames: Sequence[Frame]) -> list[Frame]:
 
 
 def _test_code(frames: Sequence[Frame]) -> IsTest:
-    """If the whole stack is in test files, only the test functions count as tests."""
+    """Return the predicate for test code. If the whole stack is in test files, only the test functions count."""
     if all(is_named_as_test_file(frame.file) for frame in frames):
         return is_test_function
     return is_test_code
 
 
 def _call(caller: Frame, callee: str) -> str:
-    """Each program has a `main`, and each GoogleTest case a `TestBody`."""
+    """Format a `calls` entry.
+
+    It names the caller's file, since each program has a `main`, and each case a `TestBody`.
+    """
     name = last_name(replace(caller, function=caller.function.removesuffix("::TestBody")))
     return f"{PurePath(caller.file).name}:{name} > {callee}"

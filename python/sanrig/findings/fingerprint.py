@@ -1,4 +1,4 @@
-"""A finding's id: the same across runs, machines, compilers, checkouts and unrelated edits."""
+"""Computes a finding's id, which is the same across runs, machines, compilers, checkouts and unrelated edits."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,13 +26,13 @@ def fingerprint(report: Report, blame: Blame, sources: Sources) -> str:
 
 
 def _describe(frame: Frame, sources: Sources) -> tuple[str, str, str, int]:
-    """A stripped binary has only offsets."""
+    """Describe a frame for an id. In a stripped binary, its offset stands for its function."""
     is_stripped = not frame.function and not frame.line
     return describe(replace(frame, function=hex(frame.offset)) if is_stripped else frame, sources)
 
 
 def for_test(finding: Finding, test_function: str) -> Finding:
-    """A leak with no native frame in the project is identified by what leaked and by its test function."""
+    """Add the test function to the id of a leak that has no native frame in the project."""
     if finding.leak and not _reaches_project(v1_stacks(finding.stacks)):
         finding = replace(finding, v1_ids=tuple(digest(name, test_function) for name in finding.v1_ids))
     if finding.leak and not _reaches_project(native_stacks(finding.stacks)):
@@ -45,7 +45,7 @@ def _reaches_project(stacks: Iterable[Stack]) -> bool:
 
 
 def code_digests(frames: Iterable[Frame], sources: Sources) -> tuple[str, ...]:
-    """`file:digest` for the function of each frame, by which a later run can tell whether the code has changed."""
+    """Return `file:digest` for each frame's function, by which a later run can tell whether the code has changed."""
     found: dict[str, None] = {}
     for frame in frames:
         path = sources.path(frame.file)

@@ -1,4 +1,4 @@
-"""The ids in baselines of version 1, and SARIF's `sanrigFinding/v1`. Stored files depend on every detail here."""
+"""Computes the ids of version 1 baselines and SARIF's `sanrigFinding/v1`. Stored files depend on every detail here."""
 
 import re
 from collections.abc import Sequence
@@ -29,12 +29,12 @@ def v1_id(kind: FindingKind, stacks: Sequence[Stack], leak: Leak | None, sources
 
 
 def v1_stacks(stacks: Sequence[Stack]) -> list[Stack]:
-    """What a report held when those ids were made."""
+    """Reduce the stacks to what a report held in version 1."""
     return [_cut(stack) for stack in native_stacks(stacks) if stack.kind is not StackKind.TAKEN_AT]
 
 
 def _cut(stack: Stack) -> Stack:
-    """Inlined calls share an address, and count as one frame."""
+    """Cut a stack to the frame limit. Inlined calls share an address, and count as one frame."""
     calls = groupby(stack.frames, lambda frame: (frame.module, frame.offset))
     return stack.with_frames(tuple(frame for _, inlined in islice(calls, _FRAME_LIMIT) for frame in inlined))
 
@@ -52,18 +52,21 @@ def _anchors(kind: FindingKind, stacks: Sequence[Stack]) -> list[Frame]:
 
 
 def describe(frame: Frame, sources: Sources) -> tuple[str, str, str, int]:
-    """The line's text stands for its number, with a count that tells twins in one function apart."""
+    """Describe a frame by its line's text, not its number. A count tells identical lines in one function apart."""
     lines = sources.lines(frame.file)[: frame.line]
     text = "".join(lines[-1].split()) if lines and len(lines) == frame.line else str(frame.line)
-    twins = 0
+    duplicates = 0
     for earlier in reversed(lines[:-1]):
         if earlier[:1].isalpha() or earlier.startswith("}"):
             break
-        twins += "".join(earlier.split()) == text
+        duplicates += "".join(earlier.split()) == text
     is_portable = not PurePath(frame.file).is_absolute() and not frame.file.startswith(".sanrig/")
-    return frame.file if is_portable else PurePath(frame.file).name, last_name(frame), text, twins
+    return frame.file if is_portable else PurePath(frame.file).name, last_name(frame), text, duplicates
 
 
 def last_name(frame: Frame) -> str:
-    """Compilers differ on the scopes of an inlined function, and test frameworks number theirs by position."""
+    """Return the unqualified name of a frame's function, without a test framework's number.
+
+    Compilers differ on the scopes of an inlined function, and frameworks number their functions by position.
+    """
     return re.sub(r"(?i)(DOCTEST_ANON_|C_?A_?T_?C_?H).*\d+$", r"\1", frame.function.rpartition("::")[2])

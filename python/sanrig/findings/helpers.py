@@ -1,4 +1,4 @@
-"""Looks past the functions that only allocate or release for their callers. They are told by their source, not name."""
+"""Skips the helpers that only allocate or release for their callers. Their source identifies them, not their name."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class CallSite:
 
     @property
     def frame(self) -> Frame:
-        """In doubt, the outermost helper: the tests that call it may all be right."""
+        """The frame to blame. In doubt it is the outermost helper, since the tests that call it may all be right."""
         return self.owner or self.helpers[-1]
 
 
@@ -44,7 +44,10 @@ class Cause:
 
 
 def site_past(frames: Sequence[Frame], is_test: IsTest, is_helper: IsHelper) -> CallSite:
-    """`frames` start with the one that the project's innermost called."""
+    """Find the first caller that is no helper.
+
+    `frames` start with the one that the project's innermost frame called.
+    """
     helpers: list[Frame] = []
     for callee, frame in pairwise(frames):
         if not frame.in_project:
@@ -69,11 +72,11 @@ class Helpers:
         self.releases_argument = cache(self._read_released_argument)
 
     def allocating_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
-        """Past the allocators alone. An initializer chooses its block's size, and may get that wrong."""
+        """Find the first caller past the allocators. An initializer counts: it chooses a size, and may get it wrong."""
         return site_past(frames, is_test, self._only_allocates)
 
     def owning_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
-        """Past the initializers too, to the function that has to release the block."""
+        """Find the function that has to release the block, past allocators and initializers."""
         site = self.allocating_site(frames, is_test)
         if not site.owner or is_test(site.owner):
             return site
@@ -92,7 +95,7 @@ class Helpers:
         return self._owner(tuple(outer[:end]), is_test(outer[end - 1]))
 
     def _read_owner(self, frames: Sequence[Frame], ends_in_test: bool) -> Cause | None:
-        """Follows the structure that `frames[1]` puts the block into, up through the parameters that lead to it."""
+        """Find the owner of the structure that `frames[1]` puts the block into, by following its parameters up."""
         from sanrig.findings.syntax import initializers, owners
 
         filler, call = frames[1], self._call(frames[1], frames[0])
@@ -118,7 +121,7 @@ class Helpers:
         return embedded
 
     def fixed_size_allocator(self, frames: Sequence[Frame], is_test: IsTest) -> Frame | None:
-        """The helper that gives the block the same size, whoever calls it."""
+        """Find the helper that gives the block the same size, whoever calls it."""
         from sanrig.findings.syntax.allocators import has_fixed_size
 
         helpers = self.allocating_site(frames, is_test).helpers
@@ -126,11 +129,11 @@ class Helpers:
         return next((frame for frame, call in calls if call and has_fixed_size(call)), None)
 
     def referencing_site(self, frames: Sequence[Frame], is_test: IsTest) -> CallSite:
-        """Past the getters, to the function that has to release the reference."""
+        """Find the function that has to release a reference, past the getters."""
         return site_past(frames, is_test, self._only_takes_reference)
 
     def _holder(self, frames: Sequence[Frame], is_test: IsTest) -> Frame | None:
-        """The function whose local structure the block was put into."""
+        """Find the function whose local structure the block was put into."""
         from sanrig.findings.syntax import initializers
 
         position = self._filled_parameter(frames[1], frames[0])

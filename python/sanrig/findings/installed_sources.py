@@ -1,4 +1,4 @@
-"""Places frames for `sanrig leaks`, where the code under test is whatever the system did not bring."""
+"""Decides which frames are the project's for `sanrig leaks`: any code that is not the system's."""
 
 import os
 import re

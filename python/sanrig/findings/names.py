@@ -1,4 +1,4 @@
-"""Function names as people write them."""
+"""Shortens mangled and generated function names to what people write."""
 
 import re
 
@@ -9,7 +9,7 @@ _CYTHON = re.compile(r"__pyx_(?:fuse_\w*?__pyx_)?(f|pf|pw|gb|lambda_funcdef)_(\d
 
 
 def short_function(name: str) -> str:
-    """`ns::Ring::at` for `int ns::Ring<T>::at(unsigned int) const`."""
+    """Shorten a name: `ns::Ring::at` for `int ns::Ring<T>::at(unsigned int) const`."""
     name = re.sub(r"\(anonymous namespace\)::|\[abi:\w+\]", "", _CLONE.sub("", name))
     operators = _OPERATOR.findall(name)
     name, count = _OPERATOR.sub("operator\0", name), 1
@@ -23,7 +23,7 @@ def short_function(name: str) -> str:
 
 
 def cython_function(name: str) -> str | None:
-    """`pkg.mod.Matrix.fill` for `__pyx_pf_3pkg_3mod_6Matrix_2fill`. None if Cython's own helpers hold the name."""
+    """Decode a Cython name: `pkg.mod.Matrix.fill` for `__pyx_pf_3pkg_3mod_6Matrix_2fill`. None for Cython's helpers."""
     if name.startswith("__pyx_pymod_exec_"):
         return "<module>"
     match = _CYTHON.fullmatch(name)
@@ -31,8 +31,9 @@ def cython_function(name: str) -> str | None:
         return None
     scopes, rest = [], match[2]
     # Each scope is its length, its name and an underscore.
-    while (size := re.match(r"\d+", rest)) and rest[(end := size.end() + int(size[0])) :].startswith("_"):
-        if not rest[end + 1 :].strip("_"):
+    while size := re.match(r"\d+", rest):
+        end = size.end() + int(size[0])
+        if not rest[end:].startswith("_") or not rest[end + 1 :].strip("_"):
             break
         scopes.append(rest[size.end() : end])
         rest = rest[end + 1 :]

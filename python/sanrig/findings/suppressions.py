@@ -1,4 +1,4 @@
-"""Suppression files, in the sanitizers' own `type:pattern` format."""
+"""Reads and applies suppression files, in the sanitizers' own `type:pattern` format."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -87,7 +87,7 @@ def parse_rules(text: str, source: str) -> list[Rule]:
 
 
 def for_runtimes(rules: Sequence[Rule]) -> dict[str, str]:
-    """The text of a file for each runtime that has rules, by the variable that names the file."""
+    """Return a suppression file's text for each runtime that has rules, by the variable that names the file."""
     texts = {
         variable: "".join(f"{rule.type}:{rule.pattern}\n" for rule in rules if rule.type in types)
         for variable, types in _IN_PROCESS.items()

@@ -42,7 +42,7 @@ class Catch2(Framework):
         return (suite.argv[0], *filters, "--order", "decl", *listing)
 
     def only_case(self, suite: Suite) -> Suite | None:
-        """As catch_discover_tests registers them."""
+        """Recognize a test that runs one case, as catch_discover_tests registers them."""
         filters = _filters(suite.argv)
         if not filters or len(filters) > 1 or not _PLAIN_NAME.fullmatch(filters[0]):
             return None
@@ -83,7 +83,10 @@ class Catch2(Framework):
         return len(tests)
 
     def _specification(self, name: str) -> str:
-        """A star at either end of a name cannot be escaped, so the other cases that it matches are excluded."""
+        """Return the filter for one case.
+
+        A star at either end of a name cannot be escaped, so other matches are excluded.
+        """
         pattern = _pattern(name)
         rivals = [n for n in self.names if n != name and _matches(pattern, n)] if "*" in pattern else []
         return " ~".join(_quoted(text) for text in (pattern, *rivals))
@@ -93,10 +96,11 @@ class Catch2(Framework):
 
 
 def _filters(argv: Sequence[str]) -> list[str] | None:
-    """The names and tags among the arguments. None if there is an option that sanrig does not know."""
+    """Return the names and tags among the arguments. None if there is an option that sanrig does not know."""
     filters, words = [], list(argv[1:])
     while words:
-        option, equals, _ = (word := words.pop(0)).partition("=")
+        word = words.pop(0)
+        option, equals, _ = word.partition("=")
         if [word, *words[:1]] == ["--order", "decl"]:
             del words[0]
         elif option in _REPLACED:

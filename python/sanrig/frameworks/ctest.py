@@ -50,7 +50,7 @@ _CTEST_RESULT = re.compile(rf"(?m)^ *\d+/\d+ Test +#\d+: .*?\.\.\.(?:\*\*\*| +)(
 
 
 def read_listing(listing: Mapping[str, Any], folder: Path, ctest: Sequence[str] = ("ctest",)) -> Iterator[Suite]:
-    """`listing` is what `ctest` prints with --show-only=json-v1 in `folder`."""
+    """Yield a suite for each test that `ctest --show-only=json-v1` printed in `folder`."""
     for test in listing.get("tests", []):
         name, command = test["name"], test.get("command") or []
         values = {item["name"]: item["value"] for item in test.get("properties", [])}
@@ -61,11 +61,14 @@ def read_listing(listing: Mapping[str, Any], folder: Path, ctest: Sequence[str] 
         suite = Suite(name, (only,), tuple(argv), folder / values.get("WORKING_DIRECTORY", "."), rules)
         # ctest lists no command for a program that does not exist yet, and an earlier test may make it.
         is_understood = values.keys() <= _UNDERSTOOD and (command or not (rules.after or rules.fixtures_required))
-        yield suite if is_understood else _left_to_ctest(suite, folder, ctest, "RESOURCE_GROUPS" in values)
+        if is_understood:
+            yield suite
+        else:
+            yield _left_to_ctest(suite, folder, ctest, "RESOURCE_GROUPS" in values)
 
 
 def _left_to_ctest(suite: Suite, folder: Path, ctest: Sequence[str], takes_resources: bool) -> Suite:
-    """ctest itself runs and judges the test. sanrig keeps only what decides when it may run."""
+    """Return a suite that ctest itself runs and judges. sanrig keeps only the rules for when it may run."""
     name = re.sub(r"[][\\^$.*+?|()]", r"\\\g<0>", suite.name)
     argv = (*ctest, "--test-dir", str(folder), "-R", f"^{name}$", "--fixture-exclude-any", ".*", "--output-on-failure")
     rules = suite.rules
@@ -137,7 +140,7 @@ def _modify(environment: Environment, entry: str, stated: Environment) -> None:
 
 
 def _without_env_wrapper(argv: list[str], environment: Environment) -> list[str]:
-    """`cmake -E env A=1 program` would replace sanrig's options, and hide which program runs."""
+    """Unwrap `cmake -E env A=1 program`, which would replace sanrig's options and hide which program runs."""
     if argv[1:3] != ["-E", "env"] or Path(argv[0]).stem != "cmake":
         return argv
     rest, changes = argv[3:], dict(environment)
@@ -155,14 +158,14 @@ def _without_env_wrapper(argv: list[str], environment: Environment) -> list[str]
 
 
 def without_valgrind(suite: Suite) -> Suite:
-    """Valgrind cannot run code that has a sanitizer, which takes over its job."""
+    """Remove Valgrind from a test's command. It cannot run code that has a sanitizer, which takes over its job."""
     if not suite.argv or os.path.basename(suite.argv[0]) != "valgrind":
         return suite
     return replace(suite, argv=tuple(dropwhile(lambda word: word.startswith("-"), suite.argv[1:])))
 
 
 def judge(rules: Rules, code: int, output: str) -> tuple[Status, str]:
-    """The status of a test that ended by itself, and the reason where that needs one."""
+    """Return the status of a test that ended by itself, and the reason where that needs one."""
     if rules.pass_patterns or rules.fail_patterns or rules.skip_patterns:
         output = _as_lines(output)
     if code == rules.skip_code or _first_match(rules.skip_patterns, output):
@@ -170,7 +173,8 @@ def judge(rules: Rules, code: int, output: str) -> tuple[Status, str]:
     if pattern := _first_match(rules.fail_patterns, output):
         fault = f"its output matches the FAIL_REGULAR_EXPRESSION '{pattern}'"
     elif rules.pass_patterns:
-        fault = "" if _first_match(rules.pass_patterns, output) else "its output matches no PASS_REGULAR_EXPRESSION"
+        has_passed = _first_match(rules.pass_patterns, output)
+        fault = "" if has_passed else "its output matches no PASS_REGULAR_EXPRESSION"
     else:
         fault = f"exited with code {code}" if code else ""
     if rules.will_fail:
@@ -179,7 +183,7 @@ def judge(rules: Rules, code: int, output: str) -> tuple[Status, str]:
 
 
 def _as_lines(output: str) -> str:
-    """CTest takes a NUL for the end of a line, drops the carriage returns before either, and ends the last line."""
+    """Normalize line ends as CTest does: a NUL is one, carriage returns before one go, and the last line gets one."""
     lines = re.sub(r"\r*[\n\0]", "\n", output)
     return lines if lines.endswith("\n") or not lines else f"{lines}\n"
 
@@ -190,7 +194,7 @@ def _first_match(patterns: tuple[str, ...], output: str) -> str | None:
 
 @cache
 def translate(pattern: str) -> str:
-    """CMake's regular expressions have no counts or classes, and a backslash is plain text in brackets."""
+    """Translate a CMake regular expression. It has no counts or classes, and a backslash is plain text in brackets."""
 
     def token(match: re.Match[str]) -> str:
         text = match[0]

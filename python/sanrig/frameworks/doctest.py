@@ -15,7 +15,7 @@ ARGUMENT_LIMIT = 30_000  # within what every system takes
 _ONE_CASE = re.compile(r"--?(?:dt-)?(?:test-case|tc)=((?:\\,|[^,*?\\])+)")
 _LISTED = re.compile(r'<TestCase name="([^"]*)"(?: testsuite="([^"]*)")?')
 _OUTPUT = ("--reporters=xml", "--no-breaks")
-_ITS_OWN_WAY = re.compile(
+_UNSUPPORTED_OPTION = re.compile(
     r"--?(dt-)?(o|out|r|reporters|f|first|l|last|ob|order-by|rs|rand-seed|nr|no-run|q|quiet|aa|abort-after|ne|no-exitcode)(=.*)?"
 )
 _BOUNDARIES = Boundaries("<TestCase name=", ("</TestCase>",), (), own_symbols=("7doctest*", "libdoctest*"))
@@ -33,13 +33,14 @@ class Doctest(Framework):
     test_seconds: float = 0.01
 
     def list_command(self, suite: Suite) -> tuple[str, ...] | None:
-        if any(_ITS_OWN_WAY.fullmatch(argument) for argument in suite.argv[1:]):
+        if any(_UNSUPPORTED_OPTION.fullmatch(argument) for argument in suite.argv[1:]):
             return None
         return (*suite.argv, *_OUTPUT, "--list-test-cases")
 
     def only_case(self, suite: Suite) -> Suite | None:
-        """As doctest_discover_tests registers them."""
-        if len(suite.argv) != 2 or not (match := _ONE_CASE.fullmatch(suite.argv[1])):
+        """Recognize a test that runs one case, as doctest_discover_tests registers them."""
+        match = _ONE_CASE.fullmatch(suite.argv[1]) if len(suite.argv) == 2 else None
+        if not match:
             return None
         name = match[1].replace("\\,", ",")
         if name not in suite.name or name != name.strip():  # one written by hand may differ in case

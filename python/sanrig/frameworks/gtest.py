@@ -30,7 +30,7 @@ _SELECTED = re.compile(r"Running (\d+) tests? from ")
 _STATUS = {"OK": Status.PASSED, "FAILED": Status.FAILED, "SKIPPED": Status.SKIPPED}
 _GROUP = re.compile(r"(\S.*?\.)(?:  # TypeParam = .*)?")
 _NOT_IN_A_FILTER = re.compile(r"[-:*?]")
-_RUNS_ITS_OWN_WAY = ("--gtest_repeat", "--gtest_shuffle", "--gtest_flagfile", "--gtest_list_tests")
+_UNSUPPORTED_OPTIONS = ("--gtest_repeat", "--gtest_shuffle", "--gtest_flagfile", "--gtest_list_tests")
 _REPLACED = ("--gtest_filter", "--gtest_color", "--gtest_brief", "--gtest_output", "--gtest_fail_fast")
 # Variables, because an old GoogleTest answers an unknown flag with its help text.
 _CHANGES_THE_RUN = tuple(f"GTEST_{name}" for name in ("REPEAT", "SHUFFLE", "TOTAL_SHARDS", "SHARD_INDEX", "FLAGFILE"))
@@ -58,7 +58,7 @@ class GoogleTest(Framework):
     test_seconds: float = 0.01
 
     def list_command(self, suite: Suite) -> tuple[str, ...] | None:
-        if any(argument.startswith(_RUNS_ITS_OWN_WAY) for argument in suite.argv):
+        if any(argument.startswith(_UNSUPPORTED_OPTIONS) for argument in suite.argv):
             return None
         if any(name in _CHANGES_THE_RUN and value for name, value in suite.rules.environment):
             return None
@@ -85,7 +85,8 @@ class GoogleTest(Framework):
         ]
         own_filter = tuple(word for word in suite.argv if word.startswith("--gtest_filter"))
         is_whole = not own_filter and "GTEST_FILTER" not in variables
-        return _with_cases(suite, tests, GoogleTest(Listing(names if is_whole else ()), own_filter), together=True)
+        framework = GoogleTest(Listing(names if is_whole else ()), own_filter)
+        return _with_cases(suite, tests, framework, together=True)
 
     def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
         argument = f"--gtest_filter={self.listing.filter([test.name for test in tests])}"
@@ -120,7 +121,7 @@ def _is_disabled(name: str) -> bool:
 
 
 def parse_listing(listing: str) -> list[str]:
-    """Empty if a line may be a case that was not understood, or if a filter could not name each case alone."""
+    """Parse --gtest_list_tests. Empty if a line was not understood, or if a filter could not name each case alone."""
     names, group, has_begun = [], "", False
     for line in listing.splitlines():
         if not line.startswith("  "):

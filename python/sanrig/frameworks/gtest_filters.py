@@ -1,4 +1,4 @@
-"""Names exactly the chosen cases in a short filter.
+"""Builds a short --gtest_filter that names exactly the chosen cases.
 
 GoogleTest copies its filter for every case that it runs, so a long list of names takes quadratic time.
 """
@@ -36,5 +36,5 @@ def _matches(names: Sequence[str]) -> Counter[str]:
 
 
 def _wildcards(name: str) -> tuple[str, ...]:
-    """Its suite, and the thousand and the hundred of numbered cases around it."""
+    """Return the wildcards that match a case: its suite, and the thousand and the hundred numbered cases around it."""
     return name.partition(".")[0] + ".*", name[:-3] + "???", name[:-2] + "??"

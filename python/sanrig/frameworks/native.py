@@ -25,11 +25,11 @@ Lister = Callable[[Suite, tuple[str, ...]], tuple[str, int]]  # runs a command a
 
 def expand(suites: Iterable[Suite], framework_of: FrameworkOf, list_cases: Lister) -> list[Suite]:
     """Split a test that runs many cases, and join tests that each run one case of the same program."""
-    return list(_joined(_opened(suite, framework_of, list_cases) for suite in _with_unique_ids(suites)))
+    return list(_joined(_split_into_cases(suite, framework_of, list_cases) for suite in _with_unique_ids(suites)))
 
 
 def _with_unique_ids(suites: Iterable[Suite]) -> Iterator[Suite]:
-    """Two folders may each have a test of one name. DEPENDS then waits for the first."""
+    """Number tests that share a name, as two folders' tests may. DEPENDS then waits for the first."""
     seen = Counter[str]()
     for suite in suites:
         seen[suite.name] += 1
@@ -40,8 +40,9 @@ def _with_unique_ids(suites: Iterable[Suite]) -> Iterator[Suite]:
             yield replace(suite, name=name, tests=(suite.tests[0]._replace(id=name),))
 
 
-def _opened(suite: Suite, framework_of: FrameworkOf, list_cases: Lister) -> Suite:
-    if not _may_open(suite) or not (framework := framework_of(suite)):
+def _split_into_cases(suite: Suite, framework_of: FrameworkOf, list_cases: Lister) -> Suite:
+    framework = framework_of(suite) if _may_split(suite) else None
+    if not framework:
         return suite
     if single := framework.only_case(suite):
         return single
@@ -57,8 +58,8 @@ def _opened(suite: Suite, framework_of: FrameworkOf, list_cases: Lister) -> Suit
     return suite if not cases or is_named_after_its_case else cases
 
 
-def _may_open(suite: Suite) -> bool:
-    """False if a property applies to the process as a whole, so that it cannot be split into cases."""
+def _may_split(suite: Suite) -> bool:
+    """Whether the test can be split into cases. It cannot if a property applies to the process as a whole."""
     rules = suite.rules
     has_own_skip = any(pattern != _SKIPPED_CASE for pattern in rules.skip_patterns)
     as_a_whole = rules.will_fail or rules.pass_patterns or rules.fail_patterns or has_own_skip or rules.fixtures_served
@@ -69,7 +70,8 @@ def _joined(suites: Iterable[Suite]) -> Iterator[Suite]:
     groups: dict[object, list[Suite]] = {}
     for suite in suites:
         joins = suite.framework and not suite.together
-        groups.setdefault((suite.argv, suite.cwd, suite.rules, suite.judge) if joins else suite, []).append(suite)
+        key = (suite.argv, suite.cwd, suite.rules, suite.judge) if joins else suite
+        groups.setdefault(key, []).append(suite)
     for members in groups.values():
         # Two CTest tests may run the same case, and one process cannot.
         by_case = {suite.tests[0].name: suite for suite in reversed(members)}

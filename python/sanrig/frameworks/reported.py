@@ -1,4 +1,4 @@
-"""Programs that run as one test, and name their cases only in their output: TAP, cmocka, Check, Unity, Boost.Test.
+"""Reads the cases of programs that name them only in their output: TAP, cmocka, Check, Unity and Boost.Test.
 
 The program's own runner still gives the verdict. The cases say where it went wrong.
 """
@@ -37,18 +37,21 @@ def read_tap(output: str) -> Iterator[ReportedCase]:
 
 
 def read_check(output: str) -> Iterator[ReportedCase]:
-    """Its TAP log, whose descriptions are FILE:TCASE:TEST: MESSAGE."""
+    """Read Check's TAP log, whose descriptions are FILE:TCASE:TEST: MESSAGE."""
     for has_failed, group, name in _CHECK_LINE.findall(output):
-        yield ReportedCase(f"{group}:{name}", Status.FAILED if has_failed else Status.PASSED, rf"{name}(_fn)?")
+        status = Status.FAILED if has_failed else Status.PASSED
+        yield ReportedCase(f"{group}:{name}", status, rf"{name}(_fn)?")
 
 
 def read_cmocka(output: str) -> Iterator[ReportedCase]:
-    return _started_and_ended(_CMOCKA_LINE.findall(output) if _CMOCKA_RUN.search(output) else [], re.escape)
+    lines = _CMOCKA_LINE.findall(output) if _CMOCKA_RUN.search(output) else []
+    return _started_and_ended(lines, re.escape)
 
 
 def read_gtest(output: str) -> Iterator[ReportedCase]:
-    """For a program that the project's runner starts whole."""
-    return _started_and_ended(_GTEST_LINE.findall(output) if _GTEST_RUN.search(output) else [], _gtest_body)
+    """Read GoogleTest's output, for a program that the project's runner starts whole."""
+    lines = _GTEST_LINE.findall(output) if _GTEST_RUN.search(output) else []
+    return _started_and_ended(lines, _gtest_body)
 
 
 def _gtest_body(name: str) -> str:
@@ -98,12 +101,12 @@ def _boost_case(path: Sequence[str], name: str, status: Status) -> ReportedCase:
 
 
 def _select_cmocka(names: Sequence[str]) -> Variables:
-    """It takes one pattern. Before 1.1.6 it ignores the variable, and runs them all."""
+    """Select a cmocka case. It takes one pattern. Before 1.1.6 it ignores the variable, and runs them all."""
     return (("CMOCKA_TEST_FILTER", names[0]),) if len(names) == 1 else ()
 
 
 def _select_check(names: Sequence[str]) -> Variables:
-    """It can select only a whole TCase."""
+    """Select Check's cases. It can select only a whole TCase."""
     groups = {name.partition(":")[0] for name in names}
     return (("CK_RUN_CASE", groups.pop()),) if len(groups) == 1 else ()
 
@@ -124,7 +127,7 @@ _UNASKED = (read_tap, read_cmocka, read_unity)
 
 
 def reported_cases(output: str, known: CaseFormat | None) -> list[ReportedCase]:
-    """With names made unique."""
+    """Read the cases in a program's output, and make their names unique."""
     output = _COLOUR.sub("", output)
     readers = (known.read, *_UNASKED) if known else _UNASKED
     cases = next(filter(None, (list(read(output)) for read in readers)), [])

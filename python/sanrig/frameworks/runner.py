@@ -1,4 +1,4 @@
-"""What sanrig asks of a project's own test runner, such as `make check` or `meson test`.
+"""The protocol of a project's own test runner, such as `make check` or `meson test`.
 
 Each test that a runner starts gets a log folder beside the runner's, named RUNNER.SUFFIX. The test's start is announced
 on the runner's console: see `MARKER`.
@@ -69,7 +69,10 @@ class Runner(Protocol):
         """Read the results. `consoles` gives what was printed while each test ran, by the name of its log folder."""
 
     def failed_goal(self, call: RunnerCall, output: str) -> str | None:
-        """The id of the goal that the runner's output blames for its failure."""
+        """Return the id of the goal that the runner's output blames for its failure."""
 
     def keep_binaries(self, targets: Iterable[str], output: str) -> None:
-        """Spare the next run from linking them again. The recipes of `targets` have started programs."""
+        """Keep intermediate programs, so that the next run need not link them.
+
+        The recipes of `targets` started them.
+        """

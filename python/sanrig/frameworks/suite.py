@@ -1,4 +1,4 @@
-"""Tests, the suites that they come in, and what sanrig asks of a test framework."""
+"""Tests, the suites that they come in, and the protocol of a test framework."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ Reader = Callable[[str], Signal | None]
 
 
 class Boundaries(NamedTuple):
-    """What it takes to compare a process's state between a native framework's cases."""
+    """The markers and symbols that the state watch needs, to compare a process's state between cases."""
 
     case_start: str  # printed, and flushed
     case_ends: tuple[str, ...]
@@ -110,7 +110,7 @@ class Repeat(StrEnum):
 class Framework(Protocol):
     @property
     def is_python(self) -> bool:
-        """Whether its process is an interpreter that runs sanrig's worker, which speaks for it even with no test."""
+        """Whether its process is a Python that runs sanrig's worker, which sends messages even with no test."""
         return False
 
     def repeating(self, mode: Repeat, traced: Sequence[Test]) -> "Framework":
@@ -119,31 +119,31 @@ class Framework(Protocol):
 
     @property
     def boundaries(self) -> Boundaries | None:
-        """None if its processes cannot be watched."""
+        """How to watch its processes' state, or None if they cannot be watched."""
 
     @property
     def cue(self) -> bytes:
-        """Part of every line that the reader needs to see."""
+        """Text that every line for the reader contains. Other lines are skipped."""
 
     @property
     def start_seconds(self) -> float:
-        """About what a process costs before and after its tests."""
+        """Roughly how long a process takes before and after its tests."""
 
     @property
     def test_seconds(self) -> float:
-        """A guess for a test that has never run."""
+        """The assumed duration of a test that has never run."""
 
     def select(self, tests: Sequence[Test], scratch: Path) -> list[str]:
-        """The arguments that run just these tests, which may be none. Long lists go into a file under `scratch`."""
+        """Return the arguments that run just these tests, which may be none. Long lists go into a file in `scratch`."""
 
     def select_all(self, tests: Sequence[Test], scratch: Path) -> list[str]:
-        """The arguments that run what the project's own command does. `tests` are those that were listed."""
+        """Return the arguments that run what the project's own command does. `tests` are those that were listed."""
 
     def selectable(self, tests: Sequence[Test]) -> int:
-        """How many of the first tests `select` can name together. At least one."""
+        """Return how many of the first tests `select` can name together. At least one."""
 
     def reader(self) -> Reader:
-        """Reads one process's output, a line at a time."""
+        """Return a function that reads one process's output, a line at a time."""
 
 
 Variables = tuple[tuple[str, str], ...]
@@ -169,7 +169,7 @@ class ExitJudge(Protocol):
     """How a runner other than CTest judges a test's process."""
 
     def __call__(self, code: int, output: str) -> tuple[Status, str]:
-        """The status, and the reason where it needs one. `code` is negative for a signal."""
+        """Return the status, and the reason where it needs one. `code` is negative for a signal."""
 
 
 class ProgramFilter(NamedTuple):
@@ -216,7 +216,7 @@ class Suite:
 
     @property
     def reads_output(self) -> bool:
-        """Its verdict depends on what it prints."""
+        """Whether its verdict depends on what it prints."""
         rules = self.rules
         return bool(self.judge or rules.pass_patterns or rules.fail_patterns or rules.skip_patterns)
 
@@ -226,17 +226,17 @@ class NativeFramework(Protocol):
 
     @property
     def marker(self) -> bytes:
-        """Found in every program that has it built in."""
+        """Bytes that every program with this framework built in contains."""
 
     @property
     def library(self) -> str:
         """Part of its shared library's name."""
 
     def list_command(self, suite: Suite) -> tuple[str, ...] | None:
-        """Lists the cases that a CTest test runs. None if its arguments rule out running them in parts."""
+        """Return the command that lists a CTest test's cases. None if its arguments rule out running them in parts."""
 
     def only_case(self, suite: Suite) -> Suite | None:
-        """For a CTest test that runs one case by name, a suite of that case, which can join others like it."""
+        """If a CTest test runs one case by name, return a suite of that case, which can join others like it."""
 
     def split(self, suite: Suite, listing: str, code: int) -> Suite | None:
-        """The same test as a suite of cases, or None if the listing and its exit code make no sense."""
+        """Return the test as a suite of cases, or None if the listing and its exit code make no sense."""

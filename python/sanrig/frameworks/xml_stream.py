@@ -34,9 +34,12 @@ class XmlReader:
             self._status = _status(dict(_ATTRIBUTE.findall(result[1])))
         elif "</TestCase>" in line:
             name, self._name = self._name, None
-            return Finished(name, self._status, text="" if self._status is Status.PASSED else "\n".join(self._lines))
-        elif len(self._lines) < MOST_LINES and (text := unescape(_TAG.sub(_in_words, line)).strip()):
-            self._lines.append(text)
+            text = "" if self._status is Status.PASSED else "\n".join(self._lines)
+            return Finished(name, self._status, text=text)
+        elif len(self._lines) < MOST_LINES:
+            text = unescape(_TAG.sub(_in_words, line)).strip()
+            if text:
+                self._lines.append(text)
         return None
 
 

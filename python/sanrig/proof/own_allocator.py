@@ -1,4 +1,4 @@
-"""A sanitizer knows only the blocks of its own allocator, so code that brings another one hides its heap."""
+"""Detects code that brings its own allocator, which hides its heap from a sanitizer."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _TRUE = ("ON", "1", "TRUE", "YES")
 
 
 def own_allocators(artifacts: Iterable[Artifact], build: Build) -> dict[str, str]:
-    """The function that each such binary replaces, by its file name."""
+    """Return the allocation function that each binary replaces, by its file name."""
     if not any(checker.needs_own_malloc for checker in checkers_of(build.profile)):
         return {}
     own_heap = link_inputs(build).own_heap
@@ -31,7 +31,9 @@ def own_allocators(artifacts: Iterable[Artifact], build: Build) -> dict[str, str
 
 def allocator_problem(replaced: dict[str, str], build: Build) -> Problem:
     switches = ", ".join(_switches(build))
-    remedy = f"These options look like its switch: {switches}." if switches else "Build it with the system's allocator."
+    remedy = "Build it with the system's allocator."
+    if switches:
+        remedy = f"These options look like its switch: {switches}."
     return Problem(describe(replaced), f"{remedy} A test of the allocator itself can be left out with -E.")
 
 
@@ -42,7 +44,7 @@ def describe(replaced: dict[str, str]) -> str:
 
 
 def _switches(build: Build) -> list[str]:
-    """The CMake options that would turn a custom allocator off, or the system's on."""
+    """Return the CMake options that would turn a custom allocator off, or the system's on."""
     switches = []
     for name, value in build.tree.cmake_cache("BOOL").items():
         is_set = value.upper() in _TRUE

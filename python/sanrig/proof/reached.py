@@ -59,8 +59,8 @@ def verify_tests(folders: Mapping[Suite, Sequence[Path]], build: Build, began: f
     yield from problems
     if names := [suite.name for suite in unproved if not suite.rules.fixtures_served]:
         yield Unchecked(name, f"Tests that were not seen to run any of the code that sanrig built: {some(names)}.")
-    is_in_vain = len(unproved) == len(folders) and _UNDER_VALGRIND not in problems
-    yield Reached(name, INSTRUMENTED_CODE, _nothing_reached(build) if is_in_vain else None)
+    reached_nothing = len(unproved) == len(folders) and _UNDER_VALGRIND not in problems
+    yield Reached(name, INSTRUMENTED_CODE, _nothing_reached(build) if reached_nothing else None)
 
 
 def all_programs_keep_records(build: Build) -> bool:
@@ -86,7 +86,7 @@ def unstarted_programs(folders: Sequence[Path], build: Build) -> Iterator[Event]
 
 
 def _starts_checked_code(suite: Suite, build: Build) -> bool:
-    """`verify_imports` checks pytest."""
+    """Whether the suite's own program is instrumented. pytest counts, since `verify_imports` checks it."""
     return suite.is_python or runs_checked_code(suite, build)
 
 
@@ -123,7 +123,7 @@ class Proof:
         return any(_STARTED.search(path.read_bytes()) for path in logs)
 
     def problems(self) -> Iterator[Problem]:
-        """What ran and could not be checked."""
+        """Yield a problem for what ran and could not be checked."""
         build = self._build
         paths = {path for by_pid in self._recorded.values() for path in _all(by_pid)}
         ran = [artifact for artifact in map(self._identify, paths) if artifact]
@@ -132,11 +132,13 @@ class Proof:
         loads = [names for folder in self._loads for names in self._unrecorded(folder)]
         if any(name.startswith("vgpreload_") for names in loads for name in names):
             yield _UNDER_VALGRIND
-        elif plain := self._plain_programs({name for names in loads if not self._has_runtime(names) for name in names}):
-            yield not_instrumented(plain)
+        else:
+            plain = self._plain_programs({name for names in loads if not self._has_runtime(names) for name in names})
+            if plain:
+                yield not_instrumented(plain)
 
     def _identify(self, path: str) -> Artifact | None:
-        """The binary at this path, if it is the build's, a copy of one that is, or was made during the run."""
+        """Return the binary at this path, if it is the build's, a copy of one that is, or was made during the run."""
         if known := self._build.artifact(path):
             return known
         other = self._others.get(Path(path).resolve())
@@ -148,11 +150,11 @@ class Proof:
         return other if is_in_tree or other.path.stat().st_mtime >= self._began else None
 
     def _unrecorded(self, folder: Path) -> list[set[str]]:
-        """The names of the files in each process that only the loader has told of."""
+        """Return the names of the loaded files of each process that is only in the loader's log."""
         return [names for pid, names in self._loads[folder].items() if pid not in self._recorded[folder]]
 
     def _has_foreign_link(self, names: set[str]) -> bool:
-        """Instrumented code leaves no record if another driver has linked it, such as gfortran."""
+        """Whether a process ran instrumented code that left no record, because a driver such as gfortran linked it."""
         checked = (artifact for artifact in self._build.artifacts if is_checked(artifact, self._build))
         return self._has_runtime(names) and any(_stem(artifact.path) in names for artifact in checked)
 
@@ -160,7 +162,10 @@ class Proof:
         return _stem(self._build.toolchain.runtime(self._build.profile.sanitizers) or "?") in names
 
     def _plain_programs(self, names: set[str]) -> list[Artifact]:
-        """Those of these names that the build or the tests made. A prebuilt file keeps its date when it is copied."""
+        """Return the uninstrumented programs of these names that the build or the tests made.
+
+        A prebuilt file keeps its date when it is copied.
+        """
         tree = self._build.tree
         paths = [path for path in candidates(tree.native) if path.name in names] if names else []
         made = [path for path in paths if path.stat().st_mtime >= tree.state("tree").stat().st_mtime]
@@ -174,7 +179,7 @@ class Proof:
 
 
 def _recorded(folder: Path, build: Build) -> dict[str, set[str]]:
-    """The paths of the programs and libraries that each process is on record for, by its id."""
+    """Return the paths of the programs and libraries that each process has recorded, by its pid."""
     found: dict[str, set[str]] = defaultdict(set)
     for pid, process in read_processes(folder).items():
         if process.invocation:
@@ -197,7 +202,7 @@ def _all(by_pid: Mapping[str, set[str]]) -> set[str]:
 
 
 def _loader_logs(folder: Path) -> dict[str, set[str]]:
-    """The names of the files that each process has initialized, by its id."""
+    """Return the names of the files that each process has initialized, by its pid."""
     found = {}
     for log in folder.glob(f"{LOADER_LOG}.*"):
         paths = re.findall(r"(?:calling init|initialize program): (.*)", os.fsdecode(log.read_bytes()))
@@ -214,7 +219,7 @@ def _imported(log: Path) -> list[str]:
 
 
 def verify_imports(logs: Path, build: Build) -> Iterator[Event]:
-    """Each Python process has logged which native files it loaded under the names of the project's."""
+    """Check that the Python processes loaded the native modules that sanrig built, and no stale copy."""
     own = build.packaged
     loaded = {Path(path).resolve() for log in logs.glob(f"*/{LOADED_LOG}.*") for path in _imported(log)}
     libraries = [artifact for artifact in own if artifact.binary.kind == "library"]

@@ -137,5 +137,5 @@ def test_symbol_address_matches_nm(tmp_path):
 
 
 def test_importing_loads_no_parser():
-    code = "import sys, sanrig.binary; print({'elftools', 'pefile', 'macholib'} & set(sys.modules))"
+    code = "import sys, sanrig.core.binary; print({'elftools', 'pefile', 'macholib'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

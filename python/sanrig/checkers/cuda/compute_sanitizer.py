@@ -33,7 +33,7 @@ _OPTIONS = {
 
 
 def _find(name: str, variables: Mapping[str, str]) -> str | None:
-    """On PATH, or in the toolkit that the user's variables or nvcc lead to."""
+    """Find a tool on PATH, or in the toolkit that the user's variables or nvcc lead to."""
     nvcc = shutil.which(variables.get("CUDACXX", "nvcc"), path=variables.get("PATH"))
     homes = filter(None, [variables.get("CUDA_PATH"), variables.get("CUDA_HOME"), "/usr/local/cuda"])
     folders = [variables.get("PATH"), nvcc and str(Path(nvcc).resolve().parent), *(f"{home}/bin" for home in homes)]

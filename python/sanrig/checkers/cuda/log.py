@@ -37,7 +37,7 @@ _ERRORS = re.compile(r"ERROR SUMMARY: ([\d,]+) error")
 
 
 def parse_memcheck(log: str) -> list[Report]:
-    """A kind of error that is new to sanrig still counts, since it has a stack."""
+    """Parse the reports in a log. A kind of error that is new to sanrig still counts, since it has a stack."""
     reports = _all_reports(log)
     if fatal := [report for report in reports if _ends_context(report)]:
         # Each later call fails with the same error. That says something only if the tool did not see the cause.
@@ -56,7 +56,7 @@ def set_aside_in(log: str) -> list[SetAside]:
 
 
 def failures_in(log: str) -> list[Problem]:
-    """Where the tool did not do its work. It can exit with 0 all the same."""
+    """Return a problem for each sign that the tool did not do its work. It can exit with 0 all the same."""
     texts = [heading for heading, _ in _messages(log) if _FAILURE.match(heading) and _NO_CUDA not in heading]
     count = _ERRORS.search(log)
     failed_calls = sum(1 for heading, _ in _messages(log) if _FAILED_CALL.match(heading) and not _bad_call(heading))
@@ -96,7 +96,7 @@ def _may_be_bug(heading: str) -> bool:
 
 
 def _bad_call(heading: str) -> FindingKind | None:
-    """The kind of bug, if this is a failed call that shows one."""
+    """Return the kind of bug, if this is a failed call that shows one."""
     call = _FAILED_CALL.match(heading)
     return next((kind for kind, rule in _BAD_CALLS.items() if call and rule.fullmatch(f"{call[1]} {call[2]}")), None)
 
@@ -120,7 +120,7 @@ def _report(heading: str, lines: list[str]) -> Report:
 
 
 def _kind(heading: str) -> str:
-    """`invalid-global-write` for "Invalid __global__ write of size 4 bytes"."""
+    """Name a kind: `invalid-global-write` for "Invalid __global__ write of size 4 bytes"."""
     words = _KIND.fullmatch(heading)
     return "-".join(re.findall(r"[a-z]+", words[1].lower() if words else "")[:4]) or "device-error"
 

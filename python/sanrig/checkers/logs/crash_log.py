@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}))")
 
 
 def with_python_stack(reports: Sequence[Report], log: Path) -> tuple[Report, ...]:
-    """The error that ended a process is the last report in its log."""
+    """Add the Python stack and CPython's fatal message to the last report, which is the one that ended the process."""
     if not reports or reports[-1].leak:
         return tuple(reports)
     last = reports[-1]
@@ -34,19 +34,22 @@ def with_python_stack(reports: Sequence[Report], log: Path) -> tuple[Report, ...
 
 
 def _companion(log: Path, name: str) -> str:
-    """Another log of the same process."""
+    """Read another log of the same process."""
     path = log.with_name(name + log.suffix)
     return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
 
 def parse_python_stack(text: str) -> tuple[Frame, ...]:
-    """As faulthandler prints it."""
+    """Parse a stack as faulthandler prints it."""
     rows = _PYTHON_FRAME.findall(without_runner_frames(text))
     return tuple(Frame(function=_unescaped(name), file=_unescaped(file), line=int(line)) for file, line, name in rows)
 
 
 def without_runner_frames(output: str) -> str:
-    """The frames of pytest in the stack that CPython prints as it dies would push its message out of sight."""
+    """Remove pytest's frames from the stack that CPython prints as it dies.
+
+    They would push its message out of sight.
+    """
     return _RUNNER_FRAME.sub("", output)
 
 
@@ -55,7 +58,7 @@ def _unescaped(text: str) -> str:
 
 
 def crash_stack(logs: Path, symbolized: Callable[[Sequence[Frame]], list[Frame]]) -> str:
-    """Lines to add to the output of a test that crashed without a report. Empty if no process logged a stack."""
+    """Return the stack of a test that crashed without a report, as lines for its output. Empty if none was logged."""
     found = list(logs.glob(f"{CRASH_LOG}.*"))
     if not found:
         return ""

@@ -20,11 +20,12 @@ _BLOCK = re.compile(r"block +(\d{1,20})((?: +0x[0-9a-fA-F]+)*)")
 
 
 def parse_leak_log(text: str, name: str) -> list[Report]:
-    """The format is described in docs/reports.md. Blocks with the same stack become one report."""
+    """Parse a project's leak log, as docs/reports.md describes it. Blocks with the same stack become one report."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines() if line.strip()]
     if lines[:1] != [LEAK_LOG_HEADER]:
         raise CannotVouch(f"{name} does not start with '{LEAK_LOG_HEADER}'.", "Check the code that writes it.")
-    modules = [(int(m[1], 16), int(m[2], 16), m[3]) for line in lines if (m := _MODULE.fullmatch(line))]
+    module_lines = filter(None, map(_MODULE.fullmatch, lines))
+    modules = [(int(line[1], 16), int(line[2], 16), line[3]) for line in module_lines]
     sizes = defaultdict(list)
     for block in filter(None, map(_BLOCK.fullmatch, lines)):
         sizes[tuple(int(word, 16) for word in block[2].split())].append(int(block[1]))
@@ -51,7 +52,7 @@ def _frame(return_address: int, modules: list[tuple[int, int, str]]) -> Frame:
 
 
 def parse_python_leaks(text: str) -> Iterator[Report]:
-    """One JSON object a line, as `inside/leaks/evidence.py` writes them."""
+    """Parse the log of `inside/leaks/evidence.py`, which has one JSON object a line."""
     return (_report(LoggedLeak(**record)) for record in _records(text) if "kind" in record)
 
 

@@ -44,7 +44,7 @@ def parse_reports(text: str) -> list[Report]:
 
 
 def read_capped(path: Path) -> str:
-    """The start and the end of a log: a fatal report comes last."""
+    """Read the start and the end of a large log. A fatal report comes last."""
     with path.open("rb") as file:
         data = file.read(LOG_LIMIT)
         size = os.fstat(file.fileno()).st_size

@@ -12,7 +12,7 @@ PROCESS_LOG = "processes"
 
 
 class LeakCheckStatus(Enum):
-    """The values are the records' first words."""
+    """What became of a process's leak check. The values are the records' first words."""
 
     MISSING = "started"
     CLEAN = "checked"
@@ -27,7 +27,7 @@ class Process:
 
 
 def read_processes(folder: Path) -> dict[int, Process]:
-    """By pid."""
+    """Read the process records in a log folder, by pid."""
     processes: dict[int, Process] = {}
     for name in os.listdir(folder):
         if name.startswith(PROCESS_LOG):
@@ -36,7 +36,7 @@ def read_processes(folder: Path) -> dict[int, Process]:
 
 
 def parse_processes(text: str) -> dict[int, Process]:
-    """A record is `EVENT PID`, and for a start the folder, the program and its argv, each ended by a NUL."""
+    """Parse records of `EVENT PID`. A start also has the folder, the program and its argv, each ended by a NUL."""
     events = {check.value: check for check in LeakCheckStatus}
     processes: dict[int, Process] = {}
     for record in text.split("\x1e")[:-1]:

@@ -13,7 +13,7 @@ _WARNING = re.compile(r"(?m)^==\d+== ?(WARNING: .*|Running thread \d+ was not su
 
 
 def discounted(text: str) -> Iterator[SetAside]:
-    """The leaks that LSan suppressed by itself, and the runtime's warnings."""
+    """Set aside the leaks that LSan suppressed by itself, and the runtime's warnings."""
     for table in _SUPPRESSION_TABLE.findall(text):
         for row in table.splitlines():
             yield SetAside(SetAsideKind.SUPPRESSED, f"Leaks that match leak:{row.split(None, 2)[-1]} were suppressed.")
@@ -22,7 +22,7 @@ def discounted(text: str) -> Iterator[SetAside]:
 
 
 def unexplained(text: str, path: Path) -> list[Problem]:
-    """For a log in which no report and no known fault was found."""
+    """Return a problem for an error in a log in which no report and no known fault was found."""
     alarm = _ALARM.search(text)
     if not alarm:
         return []

@@ -7,7 +7,7 @@ from sanrig.core.model import Problem
 
 
 class RuntimeFault(Enum):
-    """The value is what the runtime prints."""
+    """A reason why a runtime cannot work. The value is a pattern for what it prints."""
 
     NOT_PRELOADED = (
         r"runtime does not come first|undefined symbol: __[at]san_|tsan[^\n]*cannot allocate memory in static TLS"

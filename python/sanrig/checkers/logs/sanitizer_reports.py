@@ -59,11 +59,14 @@ _NOT_A_BUG = re.compile(r"detected memory leaks|.*out of memory|specified RSS li
 
 def parse(text: str) -> list[Report]:
     lines = [line[:LINE_LIMIT] for line in _COLOUR.sub("", text).splitlines()]
-    return [report for section in _sections(lines) if (report := _report(section))]
+    return list(filter(None, map(_report, _sections(lines))))
 
 
 def reconcile(reports: Sequence[Report]) -> list[Report]:
-    """With gcc's ASan and UBSan together, a UBSan report goes to stderr and only its SUMMARY to the log."""
+    """Join the two parts of a UBSan report.
+
+    With gcc's ASan, the report goes to stderr and only its SUMMARY to the log.
+    """
     kinds = {_place(r): r.kind for r in reports if r.evidence is EvidenceLevel.SUMMARY}
     whole = [r for r in reports if r.evidence is not EvidenceLevel.SUMMARY]
     described = {_place(r) for r in whole}
@@ -78,7 +81,7 @@ def _place(report: Report) -> Stack | None:
 
 
 def _sections(lines: list[str]) -> Iterator[list[str]]:
-    """Each runs from a report's first line to its SUMMARY, or to the next report."""
+    """Split a log into sections. Each runs from a report's first line to its SUMMARY, or to the next report."""
     section: list[str] = []
     for line in lines:
         if _ERROR.search(line) or _LEAK.match(line) or ": runtime error: " in line:
@@ -146,7 +149,8 @@ def _describe(header: str, section: list[str]) -> str:
         r"The signal is caused by an? (\w+ memory access)",
         r"Hint: (address points to the zero page)",
     )
-    facts = [match[1] for pattern in patterns if (match := re.search(pattern, body, re.MULTILINE))]
+    matches = (re.search(pattern, body, re.MULTILINE) for pattern in patterns)
+    facts = [match[1] for match in matches if match]
     return ", ".join(facts) or _without_addresses(header)
 
 
@@ -198,12 +202,13 @@ def _frame(text: str) -> Frame:
     if module == "<null>" or UNKNOWN_MODULE in text:
         return Frame(UNKNOWN_MODULE)
     named = _SYMBOLIZED.match(text)
-    if named and (place := _PLACE.match(named["place"])):
+    place = _PLACE.match(named["place"]) if named else None
+    if named and place:
         return Frame(module, offset, named["function"], place["file"], int(place["line"]))
     return Frame(module, offset, text.removeprefix("in ").replace("<null>", "").strip())
 
 
 def _without_addresses(line: str) -> str:
-    """Addresses differ in every run and tell a reader nothing."""
+    """Remove addresses, which differ in every run and tell a reader nothing."""
     line = re.sub(r"\s*\(?\b(?:(?:at|on|at pc|pc|bp|sp|address) +)*0x[0-9a-f]+\)?| \(tid=\d+.*?\)| T\d+\)$", "", line)
     return re.sub(r"( here)?:$", "", line.strip())

@@ -1,4 +1,4 @@
-"""The CUDA driver never frees its own memory. That is no bug of the project's, so it is listed and not judged."""
+"""Suppresses the memory that the CUDA driver never frees, and lists it as unchecked. It is no bug of the project's."""
 
 import re
 
@@ -10,7 +10,7 @@ _USED = re.compile(r"^ *(\d{1,20}) +(\d{1,20}) (\S+)$", re.MULTILINE)
 
 
 def driver_leaks(log: str) -> list[str]:
-    """In words, from LSan's table of the suppressions that it used."""
+    """Describe the driver's leaks, from LSan's table of the suppressions that it used."""
     patterns = {rule.pattern for rule in DRIVER_RULES}
     rows = _USED.findall(log.partition("Suppressions used:")[2])
     return [

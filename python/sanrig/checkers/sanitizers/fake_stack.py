@@ -1,6 +1,6 @@
-"""ASan finds a use after return by moving local variables to a fake stack, which older gccs align to only 32 bytes.
+"""Works around gcc's bug 110027, which makes correct AVX-512 code crash under ASan.
 
-Correct AVX-512 code then crashes. See gcc's bug 110027.
+ASan finds a use after return by moving local variables to a fake stack, which older gccs align to only 32 bytes.
 """
 
 from sanrig.checkers.checker import Built, Needs, Setup

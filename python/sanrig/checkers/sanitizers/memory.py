@@ -50,7 +50,7 @@ def _needs(setup: Setup, built: Built) -> Needs:
 
 
 def _uninstrumented(binaries: Iterable[binary.Binary]) -> Iterator[tuple[str, str]]:
-    """Each library from outside the build that lacks MSan, with a binary that links it."""
+    """Yield each library from outside the build that lacks MSan, with a binary that links it."""
     binaries = list(binaries)
     own = {_stem(built.path) for built in binaries}
     for user in binaries:
@@ -64,7 +64,7 @@ def _stem(path: str) -> str:
 
 
 def _has_msan(name: str, user: binary.Binary) -> bool:
-    """Only the binary's own search path is looked at: system libraries never have MSan."""
+    """Whether a library on the binary's own search path has MSan. System libraries never do."""
     folders = (entry.replace("$ORIGIN", os.path.dirname(user.path)) for entry in user.search_path)
     path = next(filter(Path.is_file, (Path(folder, name) for folder in folders)), None)
     with suppress(binary.DamagedBinary):

@@ -17,7 +17,7 @@ IN_A_BUILD = {
 
 
 def in_a_watched_build(checks_leaks: bool) -> dict[str, str]:
-    """Each program logs its reports, and the build goes on after one."""
+    """Return the options with which each program of a build logs its reports, while the build goes on."""
     readable = format_options({"symbolize": "0"} | {option.name: option.value for option in READABLE})
     # `accounting.c` checks the project's programs for leaks as they exit. Other programs' leaks do not count.
     leaks = f"detect_leaks={int(checks_leaks)}:leak_check_at_exit=0:intercept_tls_get_addr=0:malloc_context_size=64"

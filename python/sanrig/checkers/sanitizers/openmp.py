@@ -1,4 +1,4 @@
-"""TSan cannot see the barriers inside an OpenMP runtime. Archer, a tool of LLVM's runtime, tells it of them.
+"""Loads Archer, a tool of LLVM's OpenMP runtime, which tells TSan of the barriers that it cannot see.
 
 LLVM's runtime also implements the interface of gcc's, so it can stand in for libgomp. See Archer's README.
 """
@@ -37,12 +37,13 @@ def needs_for_openmp(setup: Setup, built: Built) -> Needs:
 
 
 def _find_llvm_openmp(setup: Setup) -> tuple[Path, Path]:
-    """Archer, and the runtime beside it."""
+    """Find Archer, and the runtime beside it."""
     for folder in _folders(setup):
         runtimes = sorted(folder.glob("libomp.so*"))
         if (folder / _ARCHER).is_file() and runtimes:
             return folder / _ARCHER, runtimes[-1].resolve()
-    version = f"-{setup.toolchain.version.partition('.')[0]}" if setup.toolchain.family == "clang" else ""
+    major = setup.toolchain.version.partition(".")[0]
+    version = f"-{major}" if setup.toolchain.family == "clang" else ""
     raise CannotVouch(
         "The project uses OpenMP, and TSan would report false races without LLVM's runtime and libarcher.so.",
         f"Install libomp{version}-dev (Debian's name; Fedora has libomp-devel), "
@@ -51,9 +52,10 @@ def _find_llvm_openmp(setup: Setup) -> tuple[Path, Path]:
 
 
 def _folders(setup: Setup) -> list[Path]:
-    """The user's own choice, or else the compiler's folder and then the system's, newest first."""
+    """List where Archer may be: the user's choice, or else the compiler's folder and the system's, newest first."""
     named = {**setup.variables, **setup.profile.env}.get("OMP_TOOL_LIBRARIES", "").split(":")
-    if chosen := [Path(path).parent for path in named if os.path.isabs(path) and Path(path).name == _ARCHER]:
+    chosen = [Path(path).parent for path in named if os.path.isabs(path) and Path(path).name == _ARCHER]
+    if chosen:
         return chosen
     beside_compiler = Path(setup.toolchain.cc[0]).resolve().parent.parent / "lib"
     installed = (Path(path) for pattern in _SYSTEM_FOLDERS for path in sorted(glob.glob(pattern), reverse=True))

@@ -41,7 +41,7 @@ def read_log(text: str, path: Path) -> Logs:
 
 
 def _unread_part(text: str, reports: Sequence[Report]) -> str:
-    """A report that is suppressed or baselined must not cover for an error after it that sanrig cannot read."""
+    """Return what follows the last report. A suppressed or known report must not hide an unreadable error after it."""
     if not reports:
         return text
     if any(report.kind.is_fatal for report in reports):  # a dying runtime may print anything

@@ -21,7 +21,7 @@ _VECTOR_READ = SetAside(
 
 
 def is_python(program: str, reports: Iterable[Report]) -> bool:
-    """A script such as `pytest` is known only by its frames."""
+    """Whether the process is a Python. A script such as `pytest` is known only by its frames."""
     modules = {frame.module for report in reports for stack in report.stacks for frame in stack.frames}
     return any(_PYTHON.fullmatch(os.path.basename(path)) for path in (program, *modules))
 
@@ -41,7 +41,10 @@ def without_noise(logs: Logs) -> Logs:
 
 
 def _cut_at_python_code(report: Report) -> Report:
-    """An extension that calls back into Python is not to blame for what happens there."""
+    """Cut the stacks at Python code.
+
+    An extension that calls back into Python is not to blame for what happens there.
+    """
     return replace(report, stacks=tuple(stack.with_frames(_native_part(stack.frames)) for stack in report.stacks))
 
 
@@ -57,14 +60,17 @@ def _noise_in(report: Report) -> SetAside | None:
 
 
 def _compares_strings(report: Report) -> bool:
-    """A read that starts in a live block. One of a freed string is an extension's bug."""
+    """Whether this is CPython's harmless wmemcmp past a live block. A read of a freed string is an extension's bug."""
     frames = report.stacks[0].frames if report.stacks else ()
     is_pythons = len(frames) > 1 and frames[0].function.startswith("__wmemcmp_") and _is_interpreter(frames[1])
     return is_pythons and report.kind is FindingKind.HEAP_BUFFER_OVERFLOW
 
 
 def _comes_from_zero(report: Report) -> bool:
-    """In 3.11 the product indexes the table of small integers, so whoever gets that 0 seems to use the digit."""
+    """Whether the value is the unused digit of an integer 0.
+
+    In 3.11 the product indexes the table of small integers, so whoever gets that 0 seems to use the digit.
+    """
     if report.kind is not FindingKind.UNINITIALIZED or len(report.stacks) < 2:
         return False
     origin = [frame for frame in report.stacks[1].frames if "vgpreload_" not in frame.module]

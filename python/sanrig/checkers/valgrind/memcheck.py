@@ -86,7 +86,7 @@ def _prefix(setup: Setup, logs: Path) -> tuple[str, ...]:
 
 
 def _needs(_setup: Setup, built: Built) -> Needs:
-    """A package's environment sets PYTHONMALLOC itself, unless its Python refuses it."""
+    """Set PYTHONMALLOC, except for a package, whose environment sets it unless its Python refuses it."""
     allocator = Option("PYTHONMALLOC", "malloc", "Python's own allocator reads memory that it does not own")
     return Needs(variables=() if built.is_package else (allocator,))
 
@@ -114,7 +114,10 @@ def _read_log(text: str, path: Path) -> Logs:
 
 
 def _is_loaders_read(report: Report) -> bool:
-    """Valgrind 3.19 does not replace all the string functions of a recent ld.so."""
+    """Whether the loader read past a string.
+
+    Valgrind 3.19 does not replace all the string functions of a recent ld.so.
+    """
     frames = report.stacks[0].frames if report.stacks else ()
     in_loader = bool(frames) and "/ld-linux" in frames[0].module
     return in_loader and report.kind is FindingKind.HEAP_BUFFER_OVERFLOW and frames[0].function.startswith("str")
@@ -127,7 +130,7 @@ def _failures(text: str, path: Path) -> Iterator[Problem]:
 
 
 def _was_replaced(path: Path) -> bool:
-    """After an exec, the same process has a later log."""
+    """Whether the process called exec, and so has a later log."""
     return any(other.name > path.name for other in path.parent.glob(f"{_REPORTS}*{path.suffix}"))
 
 

@@ -32,7 +32,7 @@ _PART = re.compile(r"<(what|auxwhat|text|stack)>(.*?)</\1>", re.DOTALL)
 
 
 def parse_valgrind(log: str) -> list[Report]:
-    """An error of a kind that is new to sanrig counts under Valgrind's name for it."""
+    """Parse the reports in a log. An error of a kind that is new to sanrig counts under Valgrind's name for it."""
     return [_report(part.partition("</error>")[0]) for part in log.split("<error>")[1:]]
 
 
@@ -45,7 +45,7 @@ def is_finished(log: str) -> bool:
 
 
 def suppressions_in(log: str) -> list[str]:
-    """The names of those that Valgrind itself applied."""
+    """Return the names of the suppressions that Valgrind itself applied."""
     return [unescape(name) for name in re.findall(r"<name>([^<]*)</name>", log.partition("<suppcounts>")[2])]
 
 
@@ -99,7 +99,7 @@ def _stack(heading: str, frames: tuple[Frame, ...]) -> Stack:
 
 
 def _origin_second(stacks: list[Stack]) -> tuple[Stack, ...]:
-    """For a system call's buffer, Valgrind also tells of the block that the value lies in now."""
+    """Put the value's origin second. For a system call's buffer, Valgrind also names the block that holds it now."""
     origins = [stack for stack in stacks[1:] if stack.kind is StackKind.ORIGIN]
     return (*stacks[:1], *(origins or stacks[1:]))
 

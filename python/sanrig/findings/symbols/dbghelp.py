@@ -27,7 +27,7 @@ class _ImagehlpLine(ctypes.Structure):
 
 
 def look_up(module: str, offsets: list[int]) -> dict[int, list[tuple[str, str, int]]]:
-    """The function, file and line of each offset. An inlined call counts as its caller."""
+    """Return the function, file and line of each offset. An inlined call counts as its caller."""
     with _lock:
         _library.SymSetOptions(_UNDECORATE_LOAD_LINES_NO_PROMPTS)
         # A search path of its own keeps it from the symbol servers in _NT_SYMBOL_PATH.

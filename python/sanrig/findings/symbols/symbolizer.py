@@ -34,7 +34,7 @@ class SymbolizerFailed(CannotVouch):
 
 
 class Symbolizer:
-    """Asks one process for each module about all its new addresses, and keeps the answers by build id."""
+    """Symbolizes each module's new addresses in one process, and caches the answers by build id."""
 
     def __init__(self, cache_dir: Path | None = None) -> None:
         self._cache_dir = cache_dir
@@ -42,7 +42,10 @@ class Symbolizer:
         self._lock = threading.Lock()
 
     def symbolize(self, frames: Iterable[Frame]) -> dict[Frame, tuple[Frame, ...]]:
-        """One frame becomes several where calls were inlined. One that cannot be resolved stays as it is."""
+        """Symbolize frames.
+
+        One becomes several where calls were inlined. One that cannot be resolved stays as it is.
+        """
         frames = set(frames)
         wanted = defaultdict(set)
         for frame in frames:
@@ -57,14 +60,15 @@ class Symbolizer:
         return {frame: _expand(frame, known.get(frame.module, {})) for frame in frames}
 
     def try_symbolize(self, frames: Set[Frame]) -> tuple[dict[Frame, tuple[Frame, ...]], str]:
-        """If the tool fails, the frames as they are and its error, so that no report is lost with it."""
+        """Like `symbolize`, but if the tool fails, return the raw frames and its error, so that no report is lost."""
         try:
             return self.symbolize(frames), ""
         except SymbolizerFailed as error:
             return {frame: (frame,) for frame in frames}, error.message
 
     def _symbols(self, module: str, offsets: set[int]) -> Symbols:
-        if not os.path.isfile(module) or not (tool := find_symbolizer()):
+        tool = find_symbolizer()
+        if not tool or not os.path.isfile(module):
             return {}
         if module not in self._modules:
             key = digest(_identity(module), tool)
@@ -120,13 +124,13 @@ def _ask(tool: str, module: str, offsets: list[int]) -> Symbols:
 
 
 def _image_base(module: str) -> int:
-    """Both tools count from the address that a PE file asks to be loaded at."""
+    """Return a PE file's preferred load address, from which both tools count. It is 0 for other formats."""
     with open(module, "rb") as file:
         return image_base(module) if file.read(2) == b"MZ" else 0
 
 
 def parse_answers(output: str) -> Symbols:
-    """Each answer is its address, then a function line and a place line for each inlined call."""
+    """Parse a symbolizer's output: each address, then a function line and a place line for each inlined call."""
     symbols: Symbols = {}
     for address, body in re.findall(r"^(0x[0-9a-f]+)\n((?:(?!0x[0-9a-f]+$).*\n)*)", output, re.MULTILINE):
         lines = list(filter(None, body.split("\n")))

@@ -1,4 +1,4 @@
-"""Makes the frames that a Windows process logged fit for the symbolizer, which may be outside Wine."""
+"""Converts the frames that a Windows process logged for the symbolizer, which may run outside Wine."""
 
 import os
 import re
@@ -23,7 +23,7 @@ def host_path(path: str) -> str:
 
 
 def with_relative_addresses(reports: Iterable[Report]) -> list[Report]:
-    """A sanitizer adds a module's preferred base to each offset. Everything else in sanrig counts from its start."""
+    """Subtract each module's preferred base, which a sanitizer adds to its offsets and the rest of sanrig does not."""
 
     def relative(frame: Frame) -> Frame:
         module = host_path(frame.module)

@@ -58,7 +58,7 @@ def has_fixed_size(call: Node) -> bool:
 
 
 def _is_stored(value: Node, body: Node) -> bool:
-    """Then the reference may be for the place that holds it, even if the function also returns the object."""
+    """Whether the function also stores the object. Then the reference may be for that place, even if it is returned."""
     for node in trees.walk(body):
         if node.type == "assignment_expression":
             place, source = operands(node)[0], bare(operands(node)[-1])
@@ -76,7 +76,10 @@ def _is_handed_back(call: Node, target: Node, body: Node) -> bool:
 
 
 def _may_return_block(body: Node, call: Node) -> bool:
-    """An error code does not carry it. A type's name may hide a pointer, unless the block came through `&variable`."""
+    """Whether the function's return type can carry the block, which an error code cannot.
+
+    A type's name may hide a pointer, unless the block came through `&variable`.
+    """
     declarator = body.parent and body.parent.child_by_field_name("declarator")
     kind = body.parent and body.parent.child_by_field_name("type")
     if not declarator or not kind or declarator.type != "function_declarator" or "*" in text(kind):
@@ -86,7 +89,7 @@ def _may_return_block(body: Node, call: Node) -> bool:
 
 
 def _whole_value(node: Node) -> Node:
-    """The largest expression around the node that still stands for its block."""
+    """Return the largest expression around the node that still stands for its block."""
     while node.parent:
         outer = node.parent
         if outer.type == "argument_list" and outer.parent:
@@ -98,7 +101,7 @@ def _whole_value(node: Node) -> Node:
 
 
 def _carried(node: Node) -> list[Node]:
-    """The operands whose block the expression may stand for."""
+    """Return the operands whose block the expression may stand for."""
     parts = operands(node)
     if node.type == "call_expression":
         is_same = bare(node) != node or _RETURNS_ITS_ARGUMENT.fullmatch(callee_of(node))
@@ -130,7 +133,7 @@ def _assigned_to(value: Node) -> Node | None:
 
 
 def _variable(target: Node, body: Node) -> str:
-    """The name of the target, if it is one of the function's own variables."""
+    """Return the name of the target, if it is one of the function's own variables."""
     is_declared = target.parent is not None and target.parent.type == "init_declarator"
     name = trees.declared_name(target) if is_declared else text(target)
     return name if name in (*trees.local_variables(body), *trees.parameters(body)) else ""
@@ -169,7 +172,7 @@ class _Paths:
         return (self._is_returned and _may_return_block(self._body, self._call)) or _State.DELIVERED in exits
 
     def _statement(self, node: Node, states: States) -> States:
-        """Returns the states in which the next statement is reached."""
+        """Follow one statement, and return the states in which the next is reached."""
         if node.type == "labeled_statement":
             states = states | self._jumps[text(node.child_by_field_name("label"))]
         if node.type in _BLOCKS:
@@ -238,7 +241,8 @@ class _Paths:
             self._borrowers.add(state)
         if target and _is_out_parameter(target, self._body):
             return _State.DELIVERED
-        if target and (alias := _variable(target, self._body)):
+        alias = _variable(target, self._body) if target else ""
+        if alias:
             self._names.add(alias)
         elif target:
             self._is_kept |= trees.declared_name(target) not in self._names

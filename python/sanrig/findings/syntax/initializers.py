@@ -7,7 +7,7 @@ from sanrig.findings.syntax.trees import arguments, bare, callee_of, operands, t
 
 
 def filled_parameter(call: Node) -> int | None:
-    """The position of the parameter, if the call's block is the first value of one of its members."""
+    """Return the position of the parameter whose member the call's block initializes, if there is one."""
     node = call
     while node.parent and bare(node.parent) == call:
         node = node.parent
@@ -21,7 +21,7 @@ def filled_parameter(call: Node) -> int | None:
 
 
 def forwarded_parameter(call: Node, position: int) -> int | None:
-    """The position of the function's own parameter, if the call's argument is that or a part of it."""
+    """Return the position of the function's own parameter, if the call's argument is that or a part of it."""
     given = arguments(call)[position : position + 1]
     return _position(given[0], trees.enclosing_body(call)) if given else None
 
@@ -38,7 +38,7 @@ def fills_variable(call: Node, position: int) -> bool:
 
 
 def _is_copied(name: str, body: Node) -> bool:
-    """As in `return buffer`, after which the block lives on."""
+    """Whether the variable is copied, as in `return buffer`, after which the block lives on."""
     copies = ("return_statement", "assignment_expression", "init_declarator")
     values = (part for node in trees.walk(body) if node.type in copies for part in operands(node)[-1:])
     return any(text(bare(value)) == name for value in values)

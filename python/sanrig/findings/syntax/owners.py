@@ -53,7 +53,7 @@ def filled_member(call: Node) -> Member | None:
 
 
 def _target(call: Node, body: Node) -> Node | None:
-    """What gets the call's block: by assignment, through a local variable, or as a macro's argument."""
+    """Find the member that gets the call's block: by assignment, through a local variable, or as a macro's argument."""
     value = call
     while value.parent and bare(value.parent) == call:
         value = value.parent
@@ -73,7 +73,7 @@ def _target(call: Node, body: Node) -> Node | None:
 
 
 def _stored_in(name: str, call: Node, body: Node) -> Node | None:
-    """None if the function may return before it has stored the variable, unless it does so for a null pointer."""
+    """Find where a variable is stored. None if the function may return before that, other than for a null pointer."""
     for node in _after(call, body):
         if node.type == "assignment_expression" and text(bare(operands(node)[-1])) == name:
             return operands(node)[0]
@@ -96,7 +96,7 @@ def is_embedded(call: Node, position: int) -> bool:
 
 
 def undestroyed_variable(call: Node, position: int, member: Member) -> Variable | None:
-    """The function's own structure that the argument points to, if some path does not destroy it."""
+    """Return the function's own structure that the argument points to, if some path does not destroy it."""
     body = trees.enclosing_body(call)
     name = _own_structure(arguments(call)[position : position + 1], body)
     declaration = _declaration(name, call, body) if name else None
@@ -115,7 +115,7 @@ def undestroyed_variable(call: Node, position: int, member: Member) -> Variable 
 
 
 def _own_structure(given: list[Node], body: Node) -> str:
-    """The name in `&thing`, or in `thing` if the function frees that block without looking inside."""
+    """Return the name in `&thing`, or in `thing` if the function frees that block without looking inside."""
     argument = text(bare(given[0])) if given else ""
     if argument.startswith("&"):
         return "" if "->" in argument else trees.declared_name(given[0])
@@ -124,7 +124,7 @@ def _own_structure(given: list[Node], body: Node) -> str:
 
 
 def _declaration(name: str, call: Node, body: Node) -> Node | None:
-    """The innermost one that the call can see. A static variable does not end with its function."""
+    """Find the innermost declaration that the call can see. None if it is static, and so outlives its function."""
     found, scopes = None, list(_ancestors(call))
     for node in trees.walk(body):
         is_visible = node.type == "declaration" and node.end_byte <= call.start_byte and node.parent in scopes
@@ -134,14 +134,14 @@ def _declaration(name: str, call: Node, body: Node) -> Node | None:
 
 
 def _escapes(name: str, member: Member, body: Node) -> bool:
-    """As in `return buffer` and `*out = buffer.bytes`, after which the block lives on."""
+    """Whether the block outlives the function, as in `return buffer` and `*out = buffer.bytes`."""
     copies = ("return_statement", "assignment_expression", "init_declarator")
     values = (text(bare(part)) for node in trees.walk(body) if node.type in copies for part in operands(node)[-1:])
     return any(value == name or _is_member(value, name, member) for value in values)
 
 
 def _is_given(call: Node, name: str, member: Member) -> bool:
-    """The call gets the block, or it gets the structure and knows what is inside."""
+    """Whether the call gets the block, or gets the structure and knows what is inside."""
     knows_inside = callee_of(call) not in ("memset", "bzero", "free")
     for argument in map(bare, arguments(call)):
         is_address = text(argument).startswith("&") and trees.declared_name(argument) == name
@@ -160,7 +160,8 @@ def _may_skip(destructors: list[Node], call: Node, scope: Node, is_opener: bool)
     if not _is_beside(last, call):
         return True
     guard = next((outer for outer in _ancestors(call) if outer.type.endswith("_statement")), call)
-    for jump in _after(guard if is_opener else call, scope):  # an opener that fails has left nothing to destroy
+    start = guard if is_opener else call  # an opener that fails has left nothing to destroy
+    for jump in _after(start, scope):
         if jump.start_byte >= last.start_byte:
             break
         if jump.type in _JUMPS and _leaves(jump, scope, last):
@@ -171,7 +172,7 @@ def _may_skip(destructors: list[Node], call: Node, scope: Node, is_opener: bool)
 
 
 def _is_beside(destructor: Node, node: Node) -> bool:
-    """The destructor's call is under no condition that the node is not under."""
+    """Whether the destructor's call is under no condition that the node is not under."""
     statements = (outer for outer in _ancestors(destructor) if outer.type.endswith(("_statement", "declaration")))
     around = (outer for outer in islice(statements, 1, None) if outer.type != "labeled_statement")
     block = next(around, None)

@@ -26,7 +26,7 @@ def releases_argument(call: Node) -> bool:
 
 
 def _has_other_work(call: Node, body: Node) -> bool:
-    """A function with a result does more than release, unless it is as short as a wrapper of realloc."""
+    """Whether the function does more than release: it has a result, and is longer than a wrapper of realloc."""
     returns = (node for node in trees.walk(body) if node.type == "return_statement")
     if not any(operands(node) for node in returns):
         return False
@@ -34,7 +34,7 @@ def _has_other_work(call: Node, body: Node) -> bool:
 
 
 def _given_names(body: Node) -> set[str]:
-    """The parameters, and the variables that start as one of them under another type."""
+    """Return the parameters, and the variables that start as one of them under another type."""
     names = set(trees.parameters(body))
     for node in trees.walk(body):
         if node.type == "init_declarator" and _converted(operands(node)[-1]) in names:
@@ -47,7 +47,7 @@ def _released(call: Node) -> set[str]:
 
 
 def _converted(node: Node) -> str:
-    """`p` for `(Header*)p - 1` and for `to_header(p)`."""
+    """Return the pointer behind a conversion: `p` for `(Header*)p - 1` and for `to_header(p)`."""
     node = trees.bare(node)
     if node.type == "binary_expression":
         return _converted(operands(node)[0])

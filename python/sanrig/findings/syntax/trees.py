@@ -15,7 +15,7 @@ _CASTS = ("static_cast", "reinterpret_cast", "const_cast")
 
 
 def function_bodies(path: Path) -> tuple[Node, ...]:
-    """None at all for a file in another language."""
+    """Return the function bodies in a C or C++ file. A file in another language has none."""
     try:
         status = path.stat()
         if path.suffix.lower() not in (".c", *_CPP_SUFFIXES) or status.st_size > SIZE_LIMIT:
@@ -44,9 +44,11 @@ def body_at(path: Path, line: int) -> Node | None:
 
 
 def call_at(path: Path, line: int, callee: str) -> Node | None:
-    """The line's call of that name. If a macro or a pointer hides the name, its outermost call."""
+    """Find the line's call of that name, or its outermost call if a macro or a pointer hides the name."""
     body = body_at(path, line)
-    calls = [node for node in _on_line(body, line) if node.type in _CALLS and not _is_cast(node)] if body else []
+    if not body:
+        return None
+    calls = [node for node in _on_line(body, line) if node.type in _CALLS and not _is_cast(node)]
     named = [call for call in calls if callee_of(call) == callee]
     return next(iter(named or calls), None)
 
@@ -64,7 +66,7 @@ def _spans(node: Node, line: int) -> bool:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and all inside it, in the order of the text."""
+    """Yield the node and all inside it, in the order of the text."""
     pending = [node]
     while pending:
         current = pending.pop()
@@ -85,7 +87,7 @@ def operands(node: Node | None) -> list[Node]:
 
 
 def callee_of(call: Node) -> str:
-    """`free` for `std::free(p)` and for `hooks->free(p)`."""
+    """Return the name that is called: `free` for `std::free(p)` and for `hooks->free(p)`."""
     if call.type != "call_expression":
         return f"operator {call.type.removesuffix('_expression')}"
     name = text(call.child_by_field_name("function")).partition("<")[0]
@@ -97,7 +99,7 @@ def arguments(call: Node) -> list[Node]:
 
 
 def bare(node: Node) -> Node:
-    """Without its parentheses and casts."""
+    """Strip an expression's parentheses and casts."""
     while True:
         if node.type in ("parenthesized_expression", "cast_expression", "condition_clause"):
             inner = operands(node)
@@ -109,7 +111,7 @@ def bare(node: Node) -> Node:
 
 
 def _is_cast(node: Node) -> bool:
-    """Without its types, `(T)(value)` reads as a call."""
+    """Whether this call is really a cast. The parser knows no types, so it reads `(T)(value)` as a call."""
     if node.type != "call_expression":
         return False
     callee = text(node.child_by_field_name("function"))
@@ -117,7 +119,7 @@ def _is_cast(node: Node) -> bool:
 
 
 def enclosing_body(node: Node) -> Node:
-    """Of the lambda or else the function that holds the node."""
+    """Return the body of the lambda or else the function that holds the node."""
     body = current = node
     while current.parent and current.type != "lambda_expression":
         if current.type == "compound_statement":
@@ -127,7 +129,7 @@ def enclosing_body(node: Node) -> Node:
 
 
 def parameters(body: Node) -> list[str]:
-    """Their names, in order. A macro before the function's name may have arguments too, so the last list counts."""
+    """Return a function's parameter names. A macro before its name may have arguments too, so the last list counts."""
     head = [child for child in operands(body.parent) if child.end_byte <= body.start_byte][-3:]
     lists = [node for part in head for node in walk(part) if node.type == "parameter_list"]
     outermost = max(lists, key=lambda node: node.end_byte, default=None)
