@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from support.fork_server import Forked, can_fork
 from support.guard import Guard
 
 ROOT = Path(__file__).parents[2]
@@ -139,8 +140,15 @@ class Project:
         report = self.path / ".sanrig" / "report" / "report.json"
         return Run(process.returncode, output, json.loads(report.read_text()) if report.exists() else {})
 
-    def sanrig(self, *arguments, **options):
-        return self.finish(self.start(*arguments, **options))
+    def sanrig(self, *arguments, env=None, **options):
+        """Run it to its end. With `options` for `start`, it gets a new interpreter."""
+        words, variables = [str(word) for word in arguments], environment(**env or {})
+        if options or not can_fork(variables, environment()):
+            return self.finish(self.start(*arguments, env=env, **options))
+        check = Guard.current.watch(self.path, words)
+        process = Forked(words, self.path, variables)
+        process.check = check
+        return self.finish(process)
 
     def test(self, *arguments, **options):
         return self.sanrig("test", *arguments, **options)
