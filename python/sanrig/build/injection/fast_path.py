@@ -16,9 +16,10 @@ from sanrig.inside.launcher.reuse import REUSE
 from sanrig.inside.launcher.rewriting import STOPS_EARLY
 
 _CMAKE_TARGET = "cmTC_" + "[0-9a-f]" * 5
-_PROBES = (_CMAKE_TARGET, f"CMakeFiles/{_CMAKE_TARGET}.dir/*", "/*/meson-private/*")
-_MAYBE_PROBES = ("*cmTC_*", "*CompilerId.*", "*meson-private*", "conftest.*")
-_QUESTIONS = ("--version", "-version", "--help", "-help", "-print-*", "--print-*", "-dump*", "--dump*")
+_COMPILER_IDS = ("CMakeCCompilerId.c", "CMakeCXXCompilerId.cpp")
+_QUESTIONS = ("--version", "-version", "--help", "-help", "-print-*", "--print-*", "-dumpmachine", "-Wl,--version")
+_PROBES = (_CMAKE_TARGET, f"CMakeFiles/{_CMAKE_TARGET}.dir/*", "/*/meson-private/*", *_COMPILER_IDS, *_QUESTIONS)
+_MAYBE_PROBES = ("*cmTC_*", "*CompilerId.*", "*meson-private*", "conftest.*", "-dump*", "--dump*")
 _UNUSUAL = ("@*", "--", "-Xlinker", "-Wl,*", "-Wp,*", "-o?*", "-MF?*", *sorted(STOPS_EARLY - {"-c"}))
 _SCRIPT = """\
 #!/bin/sh
@@ -82,7 +83,7 @@ def script(launch: Sequence[str], policy: LauncherPolicy, folder: Path, wrappers
         unwrap="\n".join(unwrap),
         probes=" | ".join(_PROBES),
         target=shlex.join(policy["target"]),
-        needs_python=" | ".join([*_MAYBE_PROBES, *_QUESTIONS, *_UNUSUAL, *map(covering_glob, policy["drop"])]),
+        needs_python=" | ".join([*_MAYBE_PROBES, *_UNUSUAL, *map(covering_glob, policy["drop"])]),
         folder=shlex.quote(str(folder)),
         before=shlex.join(policy["default"]),
         after=shlex.join([*policy["target"], *policy["compile"]]),
