@@ -115,8 +115,8 @@ def test_a_second_project_copies_the_compiled_helpers(project, tmp_path):
     other = zoo(Project(tmp_path / "other"), "overflow")
     other.test(env=shared).expect(3)
     compiled = [{path.name for path in each.path.rglob("inside/_sanrig_*.c")} for each in (project, other)]
-    assert "_sanrig_crash_log.c" in compiled[0] - compiled[1]
-    assert "_sanrig_accounting.c" in compiled[1]  # it names its own tree
+    assert {"_sanrig_crash_log.c", "_sanrig_accounting.c"} <= compiled[0]
+    assert compiled[1] == {"_sanrig_tree_path.c"}
 
 
 ZLIB = next(Path("/usr/lib").glob("*/libz.a"), None)

@@ -87,7 +87,7 @@ def _own_files(build: Build) -> list[Path]:
 
 
 def _walk(top: Path, archive: Path) -> Iterator[Path]:
-    for parent, subfolders, names in os.walk(top):
+    for parent, subfolders, names in os.walk(top, followlinks=top.name == "pycache"):  # which links to shared bytecode
         subfolders[:] = sorted(name for name in subfolders if name != ".git")
         entries = (Path(parent, name) for name in (*subfolders, *sorted(names)))
         yield from (entry for entry in entries if entry != archive and entry.name != ".git")

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from sanrig.build.shared_cache import share_installed_bytecode
 from sanrig.build.tools import tool
 from sanrig.build.tree import Tree
 from sanrig.core import files
@@ -134,6 +135,7 @@ class Venv:
     def install(self, what: str, requirements: Sequence[str], hint: str = "") -> None:
         if requirements:
             self._uv(what, "pip", "install", "-p", self.python, *requirements, hint=hint)
+            share_installed_bytecode(self.tree, self.site)
 
     def _uv(self, what: str, *arguments: str | Path, hint: str = "") -> None:
         env = _uv_env(self.tree.path.parent / "sanrig-cache") | {"PYTHONPYCACHEPREFIX": str(self.tree.bytecode)}

@@ -6,8 +6,9 @@ import zlib
 from functools import cache
 from pathlib import Path
 
+from sanrig.build.shared_cache import shared_folder_of
 from sanrig.build.tree import Tree
-from sanrig.core import files, owned
+from sanrig.core import files
 from sanrig.core.errors import CannotVouch
 from sanrig.core.frozen import frozen
 from sanrig.inside.compiler import run_compiler
@@ -15,7 +16,6 @@ from sanrig.toolchain import Toolchain
 
 INSIDE = Path(__file__).parents[1] / "inside"
 LIBRARY = ("-shared", "-fPIC")
-CACHE_VARIABLE = "SANRIG_HELPER_CACHE"  # a folder to share between projects
 
 
 @frozen
@@ -44,15 +44,15 @@ def compile_own(tree: Tree, toolchain: Toolchain, code: OwnCode) -> Path:
         return output
     headers = [files.signature(Path(folder)) for folder in code.includes]
     identity = files.digest(toolchain.identity, toolchain.c_command, code, headers, key)
-    kept = _cache_folder(tree) / f"{identity}-{code.name}"
+    kept = shared_folder_of(tree) / "helpers" / f"{identity}-{code.name}"
     if kept.is_file():
-        _copy(kept, output)
+        copy_file(kept, output)
     else:
         output.parent.mkdir(parents=True, exist_ok=True)
         attempts = [_arguments(each, output) for each in (code, code.fallback) if each]
         if errors := run_compiler(toolchain.c_command, attempts, str(output)):
             raise DoesNotCompile(toolchain.cc[0], code.name, errors)
-        _copy(output, kept)
+        copy_file(output, kept)
     files.remember(state, key, True)
     return output
 
@@ -82,12 +82,7 @@ def _arguments(code: OwnCode, output: Path) -> list[str]:
     return [*map(str, sources), *(f"-I{folder}" for folder in includes), *code.flags]
 
 
-def _cache_folder(tree: Tree) -> Path:
-    if shared := os.environ.get(CACHE_VARIABLE):
-        return owned.claim(Path(shared).absolute() / "sanrig-helpers")
-    return owned.claim(tree.path.parent / "sanrig-cache") / "helpers"
-
-
-def _copy(source: Path, target: Path) -> None:
+def copy_file(source: Path, target: Path) -> None:
+    """Copy it in one step, since another run may be reading the target."""
     with files.replacing(target) as draft:
         shutil.copy(source, draft)

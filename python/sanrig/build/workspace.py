@@ -11,6 +11,7 @@ from sanrig.build.interpreter import Interpreter, find_interpreter
 from sanrig.build.inventory import candidates, take_inventory
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.shared_cache import shared_folder
 from sanrig.build.sources.copy import SourceCopy
 from sanrig.build.sources.places import origins, redirected
 from sanrig.build.tree import Tree
@@ -43,14 +44,14 @@ def choose_toolchain(request: Request, cache: Path, profile: Profile | None = No
 
         return toolchain_from_file(settings.toolchain, settings.arch, cache)
     if forced := files.recall(cache / "forced-compilers.json", _forced_key(request)):
-        return detect(forced.get("C"), forced.get("CXX"), settings.arch, cache)
+        return detect(forced.get("C"), forced.get("CXX"), settings.arch, shared_folder(cache))
     cc, cxx = (
         settings.defines.get(f"CMAKE_{language}_COMPILER") or os.environ.get(variable)
         for language, variable in (("C", "CC"), ("CXX", "CXX"))
     )
     if profile and not (cc or cxx):
         cc = default_compiler(profile)
-    return detect(cc, cxx, settings.arch, cache)
+    return detect(cc, cxx, settings.arch, shared_folder(cache))
 
 
 def _forced_key(request: Request) -> str:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build.injection.launchers import policy
+from sanrig.build.own_code import copy_file
+from sanrig.build.shared_cache import shared_folder
 from sanrig.checkers import Checker, Probe, checkers_of, flag_set, lacking_checker
 from sanrig.checkers.log_folder import Logs, log_files, read_logs
 from sanrig.checkers.logs import runtime_errors
@@ -23,7 +25,7 @@ from sanrig.core.model import Problem
 from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, spawn, supervise
 from sanrig.environment import Launch, RunEnv
-from sanrig.proof.probe_program import build_probe, build_with, lacking_runtime
+from sanrig.proof.probe_program import SOURCE, build_probe, build_with, lacking_runtime
 
 EMULATED_TIME_LIMIT = 180
 OUTPUT_LIMIT = 1 << 16
@@ -46,8 +48,12 @@ def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> lis
     state = cache / f"probe-{env.profile.name}-{env.toolchain.label}.json"
     known = files.recall(state, key)
     if known is None:
-        if failed := [check for check in run_checks(env, cache, prebuilt) if check.problem]:
+        kept = _kept_program(env, cache)
+        checks = run_checks(env, cache, prebuilt or (kept if kept and kept.is_file() else None))
+        if failed := [check for check in checks if check.problem]:
             return failed
+        if kept and not (prebuilt or kept.is_file()):
+            copy_file(_program_in(cache, env), kept)
         files.remember(state, key, known := {"fixed_addresses": _has_fixed_addresses()})
     if known["fixed_addresses"]:
         fix_addresses()
@@ -55,13 +61,13 @@ def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> lis
 
 
 def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterator[Check]:
-    folder = files.plain_path(cache) / "probe"
+    program = _program_in(cache, env)
+    folder = program.parent
     owned.discard(folder)
     files.write_text(folder / "switches" / "probe", "leak_check_at_exit=1\n")
     files.write_text(no_rules := folder / "none.supp", "")  # the user's rules could hide the deliberate bugs
     suppressing = [name for name in VARIABLES.values() if "suppressions" in env.user_options(name, Launch())]
     env = replace(env, leak_switches=folder / "switches", suppression_files=dict.fromkeys(suppressing, str(no_rules)))
-    program = folder / f"probe{env.toolchain.platform.program_suffix}"
     if problem := _prepare(env, program, prebuilt):
         yield Check("compile", problem)
         return
@@ -70,6 +76,20 @@ def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterat
         fix_addresses()
     for checker, probe in _probes(env):
         yield Check(probe.name, _try_probe(env, program, checker, probe), probe.kind)
+
+
+def _program_in(cache: Path, env: RunEnv) -> Path:
+    return files.plain_path(cache) / "probe" / f"probe{env.toolchain.platform.program_suffix}"
+
+
+def _kept_program(env: RunEnv, cache: Path) -> Path | None:
+    """Name the place where the compiled probe waits for the next project, which still has to run it."""
+    toolchain = env.toolchain
+    if toolchain.is_cross or not toolchain.platform.runs_own_code or any(probe.build for _, probe in _probes(env)):
+        return None
+    inputs = [files.signature(path) for path in (str(SOURCE), *toolchain.libraries.values())]
+    key = files.digest(toolchain.identity, toolchain.link_flags, policy(flag_set(env.profile, toolchain)), inputs)
+    return shared_folder(cache) / "helpers" / f"{key}-probe"
 
 
 def _probes(env: RunEnv) -> list[tuple[Checker, Probe]]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sanrig.build.interpreter import Interpreter, find_interpreter, share_bytecode
 from sanrig.build.own_code import INSIDE, LIBRARY, DoesNotCompile, OwnCode, compile_own, inside_files, sources_key
+from sanrig.build.shared_cache import share_package_bytecode
 from sanrig.build.tree import Tree
 from sanrig.core import files, owned
 from sanrig.core.errors import UsageError
@@ -36,6 +37,8 @@ def copy_python_code(tree: Tree) -> None:
             target = (tree.inside if path.stem == "sitecustomize" else package) / path.relative_to(INSIDE)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
+            os.utime(target, (path.stat().st_mtime,) * 2)  # bytecode is valid for one time of its source
+        share_package_bytecode(tree, package, key)
         return True
 
     key = files.digest([zlib.crc32(path.read_bytes()) for path in code], sources_key())
@@ -74,7 +77,7 @@ def python_preloads(tree: Tree, toolchain: Toolchain, sanitizers: Collection[str
 
 def accounting_library(tree: Tree, toolchain: Toolchain) -> Path:
     """Compile what a build links into its programs, as a library for a program that sanrig did not build."""
-    sources = ("native/linked/accounting.c", "native/only_this_process.c")
+    sources = ("native/linked/accounting.c", "native/linked/tree_path.c", "native/only_this_process.c")
     flags = (*LIBRARY, "-O2", f"-DSANRIG_INSIDE={json.dumps(str(tree.inside))}")
     return compile_own(tree, toolchain, OwnCode("_sanrig_accounting.so", sources, flags))
 

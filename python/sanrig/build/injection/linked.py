@@ -30,6 +30,7 @@ class LinkedFile:
 _WRAP_EXIT = "-Wl,--wrap=_exit,--wrap=_Exit"
 _NEW = [f"_Zn{form}{size}{aligned}" for form in "wa" for size in "mj" for aligned in ("", "St11align_val_t")]
 _WRAP_NEW = "-Wl," + ",".join(f"--wrap={name}" for name in _NEW)
+_TREE_PATH = "tree_path.c"
 _TAIL_CALLS = ("-O2", "-fexceptions")
 
 LINKED_FILES = (
@@ -50,6 +51,8 @@ LINKED_FILES = (
     LinkedFile("accounting.c"),
     LinkedFile("programs.c"),
     LinkedFile("loaded.c", ("-ldl",), in_library=True),
+    LinkedFile(_TREE_PATH),
+    LinkedFile(_TREE_PATH, in_library=True),
 )
 
 
@@ -82,15 +85,18 @@ def _needed(profile: Profile, toolchain: Toolchain) -> list[LinkedFile]:
     if not toolchain.platform.runs_own_code:
         return []
     names = {name for checker in checkers_of(profile) for name in checker.linked}
+    if names:
+        names.add(_TREE_PATH)
     if profile.coverage:
         names.add("coverage.c")
     return [entry for entry in LINKED_FILES if entry.name in names]
 
 
 def _code(entry: LinkedFile, tree: Tree) -> OwnCode:
+    sources = (f"native/linked/{entry.name}",)
     flags = ["-c", "-fPIC", "-O1", "-w", "-fno-omit-frame-pointer", *entry.compile_flags]
-    if b"SANRIG_INSIDE" in (FOLDER / entry.name).read_bytes():  # the others are the same in every tree
-        flags.append(f'-DSANRIG_INSIDE="{tree.inside}"')
+    if entry.name == _TREE_PATH:  # one object serves programs and libraries
+        return OwnCode("_sanrig_tree_path.o", sources, (*flags, f'-DSANRIG_INSIDE="{tree.inside}"'))
     if entry.in_library:
         flags.append("-DSANRIG_IN_LIBRARY")
-    return OwnCode(entry.object_name, (f"native/linked/{entry.name}",), tuple(flags))
+    return OwnCode(entry.object_name, sources, tuple(flags))

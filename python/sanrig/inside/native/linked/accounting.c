@@ -25,7 +25,8 @@ WEAK void __sanitizer_set_report_path(const char* path);
 WEAK int __lsan_do_recoverable_leak_check(void);
 WEAK void __lsan_register_root_region(const void* start, size_t size);
 WEAK void __interceptor__exit(int status);
-WEAK void sanrig_record_exit(int status);  // in programs.c
+WEAK void sanrig_record_exit(int status);                                 // in programs.c
+extern __attribute__((visibility("hidden"))) const char sanrig_inside[];  // in tree_path.c
 WEAK extern char __libc_single_threaded;
 WEAK extern void* __libc_stack_end;
 int __cxa_atexit(void (*function)(void*), void* argument, void* library);
@@ -140,7 +141,7 @@ WEAK __attribute__((visibility("default"))) const char* __ubsan_default_options(
 static int find_logs(void) {
   const char* folder = getenv("SANRIG_LOGS");
   if (folder) return snprintf(logs, sizeof logs, "%s", folder) > 0;
-  snprintf(logs, sizeof logs, "%s/unclaimed/%d", SANRIG_INSIDE, (int)getsid(0));
+  snprintf(logs, sizeof logs, "%s/unclaimed/%d", sanrig_inside, (int)getsid(0));
   syscall(SYS_mkdirat, AT_FDCWD, logs, 0777);
   if (syscall(SYS_faccessat, AT_FDCWD, logs, W_OK)) logs[0] = 0;
   return logs[0];

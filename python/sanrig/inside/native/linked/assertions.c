@@ -23,6 +23,8 @@
 
 enum { kFrameLimit = 64, kMessageLimit = 2048 };
 
+extern __attribute__((visibility("hidden"))) const char sanrig_inside[];  // in tree_path.c
+
 static FILE* open_log(void) {
   if (getenv("SANRIG_REPORTS_TO_STDERR")) return stderr;
   char path[PATH_MAX];
@@ -30,7 +32,7 @@ static FILE* open_log(void) {
   if (folder) {
     snprintf(path, sizeof path, "%s/sanitizer-assertion.%d", folder, (int)getpid());
   } else {  // as in accounting.c
-    snprintf(path, sizeof path, "%s/unclaimed/%d/sanitizer-assertion.%d", SANRIG_INSIDE, (int)getsid(0), (int)getpid());
+    snprintf(path, sizeof path, "%s/unclaimed/%d/sanitizer-assertion.%d", sanrig_inside, (int)getsid(0), (int)getpid());
   }
   return fopen(path, "a");
 }
