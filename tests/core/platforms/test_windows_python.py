@@ -11,6 +11,14 @@ from support.msvc import make_command_prompt, needs_llvm
 from support.wine import TOOLS, WINDOWS_PYTHON, needs_windows_tools, needs_wine, new_prefix, windows_path
 
 pytestmark = [pytest.mark.slow, needs_wine, needs_windows_tools, needs_llvm]
+UNIT_TESTS = (
+    "tests/build/test_projects.py",
+    "tests/checkers/test_report_parsing.py",
+    "tests/core/test_frozen.py",
+    "tests/engine/test_planning.py",
+    "tests/frameworks/test_output.py",
+    "tests/settings/test_settings.py",
+)
 
 
 class Windows:
@@ -21,9 +29,10 @@ class Windows:
         self.env = environment(**wine, **make_command_prompt(folder / "tools"))
         self.env = {name: value for name, value in self.env.items() if not name.startswith(("PIP_", "UV_"))}
         self.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
-        for name in ("python/sanrig", "tests/unit", "tests/support"):
+        for name in ("python/sanrig", "tests/support"):
             shutil.copytree(ROOT / name, self.checkout / name, ignore=shutil.ignore_patterns("__pycache__"))
-        for name in ("build.py", "pyproject.toml", "README.md", "tests/conftest.py"):
+        for name in ("build.py", "pyproject.toml", "README.md", "tests/conftest.py", *UNIT_TESTS):
+            (self.checkout / name).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / name, self.checkout / name)
         done = self.run(WINDOWS_PYTHON / "python.exe", "-c", "import build; build.set_up('pytest', 'hypothesis')")
         assert done.returncode == 0, done.stdout
@@ -54,7 +63,7 @@ def windows(tmp_path_factory, pytestconfig):
 
 
 def test_the_unit_tests_pass(windows):
-    done = windows.run(windows.program("python"), "-m", "pytest", "-q", "tests/unit")
+    done = windows.run(windows.program("python"), "-m", "pytest", "-q", *UNIT_TESTS)
     assert done.returncode == 0, done.stdout
 
 
