@@ -37,7 +37,8 @@ def types(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """sanrig's own tests, without the slow tier. Arguments go to pytest."""
-    session.run(tool("pytest"), "-q", "-n", "auto", "--dist", "loadfile", "-m", "not slow", *session.posargs)
+    in_parallel = ("-n", "auto", "--dist", "loadfile", "--no-loadscope-reorder")  # tests/conftest.py orders the files
+    session.run(tool("pytest"), "-q", *in_parallel, "-m", "not slow", *session.posargs)
 
 
 @nox.session

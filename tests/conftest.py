@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import settings
@@ -17,8 +18,10 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 @pytest.fixture(scope="session", autouse=True)
 def helper_cache(tmp_path_factory):
-    """Each of the many small projects would compile sanrig's C helpers again."""
-    os.environ["SANRIG_HELPER_CACHE"] = str(tmp_path_factory.mktemp("helpers"))
+    """Each of the many small projects would compile sanrig's C helpers again. All the workers share one folder."""
+    base = tmp_path_factory.getbasetemp()
+    session = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    os.environ["SANRIG_HELPER_CACHE"] = str(session / "helper-cache")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +33,14 @@ def guard(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Start with the files that have slow tests, and end with the smallest, so that the workers finish together."""
+    sizes = Counter(item.path for item in items)
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path not in slow, -sizes[item.path]))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -36,7 +36,8 @@ class Guard:
         ignore = base / "ignored-by-git"
         ignore.write_text(f"{SECRET_FILE}\n")
         setting = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.excludesFile", "GIT_CONFIG_VALUE_0": str(ignore)}
-        self.variables = {VARIABLE: SECRET, **setting}
+        # A project's own pytest would delete the temporary folders of earlier sessions, slowly, under a sanitizer.
+        self.variables = {VARIABLE: SECRET, "PYTEST_DEBUG_TEMPROOT": str(base), **setting}
 
     def plant(self, project):
         if self._top(project) and not (project / SECRET_FILE).exists():
