@@ -138,7 +138,7 @@ def test_a_system_archive_that_cannot_go_into_a_library_is_replaced(project):
     if project.cmake(text, files).shell(f"cc -shared -fPIC packer.c {ZLIB} -o /dev/null") == 0:
         pytest.skip("this system's libz.a is position-independent")
     for _ in range(2):
-        assert "libz.a, which was built without -fPIC" in project.test().expect(0).unchecked
+        assert "libpacker.so with a system archive that was built without -fPIC" in project.test().expect(0).unchecked
 
 
 def test_a_failed_link_shows_the_linkers_own_message(project):

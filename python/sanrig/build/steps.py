@@ -19,8 +19,9 @@ _LINKABLE = (".o", ".obj", ".a", ".lib", ".rlib", ".so", ".dylib", ".s", ".f", "
 class StepKind(StrEnum):
     COMPILED = "compiled"  # the text is a depfile
     LINKED = "linked"  # the text is the linker's arguments, one a line
-    REPLACED = "replaced"  # the text is the static libraries in whose place the link took shared ones, one a line
+    REMEDIED = "remedied"  # the text is the names of the launcher's remedies that the call needed, one a line
     FAILED = "failed"  # in place of an output, it names the source; the text is the compiler's error
+    TRIED_PLAIN = "tried-plain"  # follows a failed compile; the text is empty if it fails without sanrig's flags too
 
 
 class JournalEntry(NamedTuple):
@@ -47,7 +48,8 @@ class Steps:
     linked: dict[str, list[str]] = field(default_factory=dict)  # each binary's objects and libraries
     failed: dict[str, str] = field(default_factory=dict)  # the last build's errors, by source or by binary
     folders: list[str] = field(default_factory=list)  # where the calls were made
-    replaced: dict[str, list[str]] = field(default_factory=dict)  # by binary; see `StepKind.REPLACED`
+    remedied: dict[str, list[str]] = field(default_factory=dict)  # by output; see `StepKind.REMEDIED`
+    compiles_plainly: dict[str, bool] = field(default_factory=dict)  # of each source in `failed`
 
     @classmethod
     def load(cls, tree: Tree) -> "Steps":
@@ -56,7 +58,8 @@ class Steps:
             return cls()
         paths = stored["paths"]
         compiled = {output: [paths[index] for index in inputs] for output, inputs in stored["compiled"].items()}
-        return cls(compiled, stored["linked"], stored["failed"], stored["folders"], stored.get("replaced", {}))
+        remedied, compiles_plainly = stored.get("remedied", {}), stored.get("compiles_plainly", {})
+        return cls(compiled, stored["linked"], stored["failed"], stored["folders"], remedied, compiles_plainly)
 
     def save(self, tree: Tree) -> None:
         """Most objects read the same headers, so each path is stored once."""
@@ -80,23 +83,26 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
     """Move the journal's entries into `steps`. Returns when each of their outputs was made, in nanoseconds."""
     written = sorted((path.stat().st_mtime_ns, path) for path in journal_folder(tree).glob("*"))
     made = {}
-    steps.failed = {}
+    steps.failed, steps.compiles_plainly = {}, {}
     for time, path in written:
         for kind, folder, subject, text in journal_entries(path.read_bytes()):
             subject = os.path.join(folder, subject)
             if kind is StepKind.FAILED:
                 steps.failed[subject] = text
                 continue
-            if kind is StepKind.REPLACED:
-                steps.replaced[subject] = text.split("\n")
+            if kind is StepKind.TRIED_PLAIN:
+                steps.compiles_plainly[subject] = bool(text)
                 continue
+            if kind is StepKind.REMEDIED:
+                steps.remedied[subject] = text.split("\n")
+                continue
+            steps.remedied.pop(subject, None)
             if kind is StepKind.COMPILED:
                 steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
                 steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags
             else:
                 steps.linked[subject] = list(dict.fromkeys(_link_inputs(text.split("\n"), folder, subject)))
                 steps.failed.pop(subject, None)
-                steps.replaced.pop(subject, None)
             made[subject] = time
             if folder not in steps.folders:
                 steps.folders.append(folder)

@@ -40,9 +40,7 @@ def verify_build(build: Build) -> Iterator[Event]:
         hint = f"Its build may have fallen back to pure Python, or need an option (-D). The logs are in {logs}"
         raise CannotVouch("\nIt lacks ".join(["The wheel holds no native code.", *failures[:3]]), hint)
     yield from (Unchecked(build.profile.name, text) for text in failures)
-    for archive in link_inputs(build).replaced:
-        text = f"Linking with this system's {archive}, which was built without -fPIC. Its shared library was used."
-        yield Unchecked(build.profile.name, text)
+    yield from (Unchecked(build.profile.name, text) for text in link_inputs(build).remedied)
     if build.profile.sanitizers:
         yield from (Unchecked(build.profile.name, text) for text in _plain_parts(artifacts, build))
     yield from _verify_heaps(artifacts, build)

@@ -28,14 +28,17 @@ class LinkInputs:
     plain: list[str] = field(default_factory=list)  # objects and libraries without instrumentation, described
     failed: dict[str, str] = field(default_factory=dict)  # the error of each part that the build went on without
     own_heap: list[str] = field(default_factory=list)  # binaries whose operator new does not come from malloc
-    replaced: list[str] = field(default_factory=list)  # static libraries in whose place shared ones were linked
+    remedied: list[str] = field(default_factory=list)  # what the launcher's remedies leave unchecked
 
 
 def link_inputs(build: Build) -> LinkInputs:
     """An archive has the result, but neither the objects nor the record."""
     freshness.catch_up(build.tree)
     state, record = build.tree.state("objects"), build.tree.state("steps")
-    known = LinkInputs(**files.recall(state, LINK_INPUTS_VERSION) or {})
+    stored = files.recall(state, LINK_INPUTS_VERSION) or {}
+    if archives := stored.pop("replaced", None):  # as version 0.1.0 wrote it
+        stored["remedied"] = [f"Linking with this system's {name}. Its shared library was used." for name in archives]
+    known = LinkInputs(**stored)
     if record.exists() and known.steps != files.signature(record):
         known = _examine(build, files.signature(record))
         files.remember(state, LINK_INPUTS_VERSION, asdict(known))
@@ -55,8 +58,20 @@ def _examine(build: Build, signature: str) -> LinkInputs:
         for output, paths in links.items()
         if OWN_NEW in artifacts[output.name].markers and any(_has_own_heap(_existing(path, copy)) for path in paths)
     ]
-    replaced = {os.path.basename(archive) for archives in steps.replaced.values() for archive in archives}
-    return LinkInputs(signature, sorted(plain), failed, own_heap, sorted(replaced))
+    return LinkInputs(signature, sorted(plain), failed, own_heap, list(_describe_remedies(steps)))
+
+
+def _describe_remedies(steps: Steps) -> Iterator[str]:
+    if not steps.remedied:
+        return
+    from sanrig.inside.launcher.remedies import BUILD_REMEDIES
+
+    for remedy in BUILD_REMEDIES:
+        outputs = [output for output, names in steps.remedied.items() if remedy.name in names]
+        paths = (output if output in steps.linked else [*steps.compiled[output], output][0] for output in outputs)
+        if names := sorted(set(map(os.path.basename, paths))):
+            more = f" and {len(names) - _MEMBERS_NAMED} more" if names[_MEMBERS_NAMED:] else ""
+            yield remedy.unchecked.format(", ".join(names[:_MEMBERS_NAMED]) + more)
 
 
 def _existing(path: str, copy: Mirror) -> Path:

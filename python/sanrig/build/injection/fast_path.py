@@ -1,6 +1,6 @@
 """The launcher as a shell script, for the plain compiles and the probes that are most of a build's calls.
 
-It starts far sooner than Python, but can only add flags. A call that may need more goes on to
+It starts far sooner than Python, but can only add flags. A call that may need more, or that fails, goes on to
 `inside/launcher/main.py`, which defines the behaviour.
 """
 
@@ -55,14 +55,15 @@ if [ "$_probes" ]; then
 fi
 [ -z "$_unusual" ] && [ "$_compiles" ] && [ "$_sources" = x ] && [ "$_output" ] || slow "$@"
 [ "$_lists" = "${{_depfile:+yes}}" ] || slow "$@"
-_compiler=$1
-shift
-set -- {before} "$@" {after}
-if [ -z "$_depfile" ]; then
-  _depfile={journal}/$$.d
-  set -- "$@" -MD -MF "$_depfile"
-fi
-{cache} "$_compiler" "$@" || exit
+compile() {{
+  _compiler=$1
+  shift
+  [ "$_lists" ] && exec {cache} "$_compiler" {before} "$@" {after}
+  exec {cache} "$_compiler" {before} "$@" {after} -MD -MF "$_depfile"
+}}
+[ "$_lists" ] || _depfile={journal}/$$.d
+{{ _errors=$(compile "$@" 2>&1 >&9 9>&-); }} 9>&1 || slow "$@"
+[ -z "$_errors" ] || printf '%s\\n' "$_errors" >&2
 {{ printf '%s\\0' {compiled} "$PWD" "$_output"; /bin/cat "$_depfile"; printf '\\0'; }} >>{journal}/$$ 2>/dev/null
 exit 0
 """

@@ -113,7 +113,15 @@ def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]
         return {}
     c_name, cxx_name = _USUAL_NAMES[toolchain.family]
     commands = {"cc": toolchain.cc, "c++": toolchain.cxx, c_name: toolchain.cc, cxx_name: toolchain.cxx}
+    if fortran := _gfortran(toolchain):
+        commands |= {"gfortran": (fortran,), "f95": (fortran,)}
     return {folder / name: command for name, command in commands.items()}
+
+
+def _gfortran(toolchain: Toolchain) -> str | None:
+    """The one that belongs to this gcc, and so brings the same sanitizer runtime."""
+    gcc = Path(toolchain.cc[0]).resolve()
+    return shutil.which(str(gcc.with_name(gcc.name.replace("gcc", "gfortran")))) if "gcc" in gcc.name else None
 
 
 def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:

@@ -12,7 +12,7 @@ TYPE_CHECKING = False  # without importing typing
 if TYPE_CHECKING:
     from typing import Literal
 
-    StepName = Literal["compiled", "linked", "replaced", "failed"]  # `build.steps.StepKind` explains them
+    StepName = Literal["compiled", "linked", "remedied", "failed", "tried-plain"]  # see `build.steps.StepKind`
 
 _DEPFILE_WORD = r"(?:\\[ #]|\S)+"
 _RULE_HEAD = r"(?m)^.*?:(?=\s|$)"

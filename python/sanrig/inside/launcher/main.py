@@ -27,11 +27,10 @@ COMMAND_LIMIT = 30_000  # Windows allows 32,767 characters
 POSIX_COMMAND_LIMIT = 800_000  # macOS allows 1 MiB, with the environment
 # The files of CMake's, Meson's and autoconf's checks. Sanitizer runtimes define functions that the C library lacks,
 # so an instrumented check would find what is not there.
-_PROBE = r"(.*[/\\:]|/F[eo])?(cmTC_[0-9a-f]{5}\b.*|CMake[A-Z]+CompilerId\.\w+)|([^-].*[/\\]|/)?meson-private[/\\].*"
+_PROBE = r"(.*[/\\:]|/F[eo])?(cmTC_[0-9a-f]{5}\b.*|CMake\w+CompilerId\.\w+)|([^-].*[/\\]|/)?meson-private[/\\].*"
 _AUTOCONF_PROBE = r"conftest\.\w+"
 _QUESTION = r"--?(version|help|print-.*|dump(machine|version|fullversion|specs))|-Wl,(--version|-v)"
 _SANITIZER_SYMBOL = rb"undefined.*__(a|m|ub|t)san_"
-_SYSTEM_ARCHIVE = r"(/usr(/local)?)?/lib(32|64)?/.*\.a"
 _STRICT = r"-Werror(=.*)?|-pedantic-errors|[/-]WX"
 
 
@@ -127,20 +126,58 @@ def _compile(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int
     folder = policy["journal"][0]
     source = next(word for word in arguments if SOURCE.fullmatch(word))
     output = _value_of("-o", arguments) or os.path.splitext(os.path.basename(source))[0] + ".o"
-    command = [compiler, *rewrite(arguments, policy)]
+    rewritten = rewrite(arguments, policy)
     wanted = _depfile_of(arguments, output)
     depfile = wanted or os.path.join(folder, f"{os.getpid()}.d")
     if not wanted:
-        command += ["-MD", "-MF", depfile]
+        rewritten += ["-MD", "-MF", depfile]
     started = time.time_ns()
-    code, errors = _call([*policy["cache"], *command], len(policy["cache"]) + 1, policy)
+    code, errors, remedies = _call_with_remedies([*policy["cache"], compiler], rewritten, arguments, policy)
     if code:
         journal.append(folder, "failed", source, errors)
+        passes = _compiles_plainly(compiler, arguments, policy)
+        journal.append(folder, "tried-plain", source, "passed" if passes else "")
         return code
     rule = _text_of(depfile)
-    reuse.keep(folder, output, wanted, rule, started)
     journal.append(folder, "compiled", output, rule)
+    if remedies:
+        journal.append(folder, "remedied", output, "\n".join(remedies))
+    else:
+        reuse.keep(folder, output, wanted, rule, started)
     return 0
+
+
+def _call_with_remedies(
+    tool: list[str], rewritten: list[str], arguments: list[str], policy: LauncherPolicy
+) -> tuple[int, str, list[str]]:
+    """The exit code and stderr of the last try, and the names of the remedies that it had."""
+    code, errors = _call([*tool, *rewritten], len(tool), policy)
+    applied = []
+    if code and _is_gnu(tool[-1], policy) and "-" not in arguments:  # stdin can be read only once
+        from .remedies import BUILD_REMEDIES
+
+        for remedy in BUILD_REMEDIES:
+            text = errors.decode(errors="replace")
+            if not code or not re.search(remedy.symptom, text) or remedy.change(rewritten, text) == rewritten:
+                continue
+            if remedy.needs_plain_success and not _compiles_plainly(tool[-1], arguments, policy):
+                break
+            rewritten = remedy.change(rewritten, text)
+            applied.append(remedy.name)
+            code, errors = _call([*tool, *rewritten], len(tool), policy)
+    sys.stderr.buffer.write(errors)
+    return code, errors.decode(errors="replace"), applied
+
+
+def _compiles_plainly(compiler: str, arguments: list[str], policy: LauncherPolicy) -> bool:
+    """Whether the call works with the project's own flags. It leaves no uninstrumented output behind."""
+    import subprocess
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        command = [compiler, *_without_outputs(arguments), *policy["target"], "-o", os.path.join(folder, "plain")]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    return not done.returncode or bool(re.search(_SANITIZER_SYMBOL, done.stderr))
 
 
 def _depfile_of(arguments: list[str], output: str) -> str:
@@ -157,14 +194,9 @@ def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> i
     """A link, or a compile that has no depfile to record."""
     tool = [*(policy["cache"] if "-c" in arguments else []), compiler]
     words = _with_response_files(arguments)
-    code, errors = _call([*tool, *rewritten_for(compiler, arguments, policy)], len(tool), policy)
+    code, errors, remedies = _call_with_remedies(tool, rewritten_for(compiler, arguments, policy), arguments, policy)
     output = _linked_output(words)
     if not output:
-        return code
-    if code and (shared := _shared_stand_ins(errors, arguments)):
-        code = _run_other(compiler, [shared.get(word, word) for word in arguments], policy)
-        if not code:
-            journal.append(policy["journal"][0], "replaced", output, "\n".join(shared))
         return code
     if code:
         journal.append(policy["journal"][0], "failed", output, errors)
@@ -172,28 +204,31 @@ def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> i
     journal.append(policy["journal"][0], "linked", output, "\n".join(words))
     if _is_gnu(compiler, policy) and any(map(SOURCE.fullmatch, words)):
         journal.append(policy["journal"][0], "compiled", output, _list_headers(compiler, words, policy))
-    return _call([*policy["after-link"], output], 1, policy)[0] if policy["after-link"] else 0
-
-
-def _shared_stand_ins(errors: str, arguments: list[str]) -> dict[str, str]:
-    """A distribution's static libraries are often built without -fPIC, and cannot go into an extension module."""
-    refused = (word for word in arguments if re.fullmatch(_SYSTEM_ARCHIVE, word) and f"{word}(" in errors)
-    shared = {archive: archive.removesuffix(".a") + ".so" for archive in refused if "recompile with -fPIC" in errors}
-    return {archive: library for archive, library in shared.items() if os.path.isfile(library)}
+    if remedies:
+        journal.append(policy["journal"][0], "remedied", output, "\n".join(remedies))
+    if policy["after-link"]:
+        code, messages = _call([*policy["after-link"], output], 1, policy)
+        sys.stderr.buffer.write(messages)
+    return code
 
 
 def _list_headers(compiler: str, words: list[str], policy: LauncherPolicy) -> str:
     """For a call that compiles and links: each of its sources would overwrite the depfile of the one before."""
     import subprocess
 
-    kept, rest = [], iter(words)
-    for word in rest:
-        if word in ("-o", "-MF"):
-            next(rest, "")
-        elif not word.startswith(("-o", "-MD", "-MMD", "-MF")):
-            kept.append(word)
-    command = [compiler, *rewrite([*kept, "-M"], policy)]
+    command = [compiler, *rewrite([*_without_outputs(words), "-M"], policy)]
     return os.fsdecode(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout)
+
+
+def _without_outputs(arguments: list[str]) -> list[str]:
+    """Without the options that name the output or ask for a depfile."""
+    kept, rest = [], iter(arguments)
+    for word in rest:
+        if word in ("-o", "-MF", "-MT", "-MQ"):
+            next(rest, "")
+        elif not word.startswith(("-o", "-MD", "-MMD", "-MF", "-MT", "-MQ", "-MP")):
+            kept.append(word)
+    return kept
 
 
 def _linked_output(words: list[str]) -> str:
@@ -232,19 +267,16 @@ def _text_of(path: str) -> str:
         return ""
 
 
-def _call(command: list[str], tool_words: int, policy: LauncherPolicy) -> tuple[int, str]:
+def _call(command: list[str], tool_words: int, policy: LauncherPolicy) -> tuple[int, bytes]:
     """The exit code and stderr. The first `tool_words` name the tool, and cannot go into a response file."""
     if os.name == "posix":
-        code, errors = _spawn(command)
-    else:
-        import subprocess
+        return _spawn(command)
+    import subprocess
 
-        if len(subprocess.list2cmdline(command)) > COMMAND_LIMIT:
-            return _call_with_response_file(command[:tool_words], command[tool_words:], policy)
-        done = subprocess.run(command, stderr=subprocess.PIPE)
-        code, errors = done.returncode, done.stderr
-    sys.stderr.buffer.write(errors)
-    return code, errors.decode(errors="replace")
+    if len(subprocess.list2cmdline(command)) > COMMAND_LIMIT:
+        return _call_with_response_file(command[:tool_words], command[tool_words:], policy)
+    done = subprocess.run(command, stderr=subprocess.PIPE)
+    return done.returncode, done.stderr
 
 
 def _spawn(command: list[str]) -> tuple[int, bytes]:
@@ -257,7 +289,7 @@ def _spawn(command: list[str]) -> tuple[int, bytes]:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), errors
 
 
-def _call_with_response_file(tool: list[str], arguments: list[str], policy: LauncherPolicy) -> tuple[int, str]:
+def _call_with_response_file(tool: list[str], arguments: list[str], policy: LauncherPolicy) -> tuple[int, bytes]:
     import subprocess
     import tempfile
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .policy import FlagPolicy
 
 SOURCE = re.compile(r"[^-].*\.(c|cc|cp|cpp|cxx|c\+\+|C|m|mm|cppm|ixx|cu)")
+_FORTRAN = re.compile(r"(?i)[^-].*\.f(or|\d\d)?")
 STOPS_EARLY = {"-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-r"}
 _NVCC_STOPS_EARLY = {"-c", "-dc", "-dw", "-dlink", "-ptx", "-cubin", "-fatbin", "-optix-ir", "-lib", "-E", "-M", "-MM"}
 _NO_PROGRAM = {"-shared", "-dynamiclib", "-bundle", "-static", "-static-pie", "-no-pie"}
@@ -48,7 +49,7 @@ def rewrite_nvcc(arguments: list[str], policy: FlagPolicy) -> list[str]:
 
 def _additions(arguments: list[str], policy: FlagPolicy, links: bool) -> tuple[list[str], list[str]]:
     """What goes before the project's arguments, and what after."""
-    compiles = not links or any(map(SOURCE.fullmatch, arguments))
+    compiles = not links or any(SOURCE.fullmatch(word) or _FORTRAN.fullmatch(word) for word in arguments)
     return policy["default"] if compiles else [], [
         *policy["target"],
         *(policy["compile"] if compiles else []),
