@@ -1,4 +1,4 @@
-"""The file itself: a zip of plain files, with the manifest. Reading one trusts nothing in it."""
+"""Writes and reads the archive file: a zip of plain files, with the manifest. Reading trusts nothing in it."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _DAMAGE = (Malformed, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedEr
 
 
 def write(path: Path, manifest: Manifest, members: Mapping[str, Path]) -> None:
-    """`members` are files and folders, by their names in the archive."""
+    """Write an archive. `members` are files and folders, by their names in it."""
     if path.exists() and not _is_archive(path):
         raise UsageError(f"{path} exists, and is not an archive that sanrig wrote.", "Name another --archive.")
     _check_limits(path, [source.stat().st_size for source in members.values()])
@@ -60,7 +60,7 @@ def read_manifest(path: Path) -> Manifest:
 
 
 def extract(path: Path, folder: Path) -> list[Path]:
-    """Into a folder with no links in it. Only new, plain files are made. Returns them."""
+    """Extract into a folder that holds no links, and return the files. Only new, plain files are made."""
     with _opened(path) as archive:
         members = [member for member in archive.infolist() if member.filename != MANIFEST]
         size = sum(member.file_size for member in members)
@@ -68,11 +68,11 @@ def extract(path: Path, folder: Path) -> list[Path]:
             raise CannotVouch(
                 f"{path} needs {size >> 20:,} MiB in {folder}.", "Free some space, or name another --build-dir."
             )
-        return [made for member in members if (made := _extract(archive, member, folder))]
+        return list(filter(None, (_extract(archive, member, folder) for member in members)))
 
 
 def make_links(links: Mapping[str, str], folder: Path) -> None:
-    """Last of all, and never one inside another, so that nothing is written through a link."""
+    """Make the symlinks. They come last, and never one inside another, so that nothing is written through a link."""
     for name, target in links.items():
         link = folder / name
         if (
@@ -127,7 +127,7 @@ def _is_archive(path: Path) -> bool:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    """The limits are checked from the table of contents, before anything is unpacked."""
+    """Open an archive, and check its limits from the table of contents before anything is unpacked."""
     if not path.is_file():
         raise UsageError(f"The archive {path} does not exist.", "Make it with 'sanrig build --archive'.")
     _check_limits(path, [path.stat().st_size])

@@ -70,5 +70,8 @@ def parse_manifest(data: bytes) -> Manifest:
 
 
 def helpers_version() -> str:
-    """An archive holds sanrig's own C code, compiled. A sanrig with other code has to compile its own."""
+    """Return a digest of sanrig's own C code.
+
+    An archive holds it compiled, and another version must compile its own.
+    """
     return files.digest(sources_key(), checksum(probe_program.SOURCE))

@@ -16,6 +16,7 @@ COMPILED_IN = ("build", "project", "root", "repository")  # the roles that binar
 def places(project: Project, build_dir: Path, interpreter: Interpreter | None) -> dict[str, Path]:
     cmake = Path(tool("cmake")).parents[1]
     is_venv = sys.prefix != sys.base_prefix
+    ccache = shutil.which("ccache")
     found = {
         "repository": next((folder for folder in project.directory.parents if (folder / ".git").exists()), None),
         "root": project.root,
@@ -25,7 +26,7 @@ def places(project: Project, build_dir: Path, interpreter: Interpreter | None) -
         "sanrig's helpers": INSIDE,
         "cmake's modules": next(cmake.glob("share/cmake-*"), None),
         **{name: Path(tool(name)) for name in ("cmake", "ctest", "ninja")},
-        "ccache": Path(ccache) if (ccache := shutil.which("ccache")) else None,
+        "ccache": Path(ccache) if ccache else None,
         "python": Path(interpreter.executable) if interpreter else None,
     }
     if (project.directory / ".git").exists():
@@ -34,7 +35,7 @@ def places(project: Project, build_dir: Path, interpreter: Interpreter | None) -
 
 
 def spellings(found: dict[str, Path]) -> dict[str, str]:
-    """Each way in which a build may have written a place, with its role."""
+    """Return each way in which a build may have written a place's path, with its role."""
     return {
         spelling: role
         for role, path in found.items()

@@ -68,7 +68,7 @@ def without_secrets(build: Build, members: Mapping[str, Path], wanted: Sequence[
 
 
 def _shared_files(top: Path) -> set[Path]:
-    """Those that git does not ignore. If it cannot read the repository, no file is known to be one."""
+    """Return the files that git does not ignore. There are none if it cannot read the repository."""
     return {top / name for name in listed_files(top, "--cached", "--others", "--exclude-standard") or ()}
 
 

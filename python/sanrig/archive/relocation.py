@@ -40,16 +40,17 @@ class Moves:
         return self._pattern.sub(lambda match: self._new[match[0]], data) if self else data
 
     def patch(self, path: Path) -> None:
-        """In place, so every path has to keep its length."""
+        """Replace the paths in a binary in place, so every path has to keep its length."""
         with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
             for start, old in [(match.start(), match[0]) for match in self._pattern.finditer(data)]:
                 data[start : start + len(old)] = self._new[old]
 
 
 def same_length(old: str, new: Path) -> str | None:
-    """A name for `new` that takes exactly the room of `old`, if there can be one."""
+    """Return a path to `new` that is exactly as long as `old`, if there can be one."""
     room = len(os.fsencode(old))
-    name = files.plain_path(new) if len(os.fsencode(files.plain_path(new))) <= room else _short_link(new, room)
+    plain = files.plain_path(new)
+    name = plain if len(os.fsencode(plain)) <= room else _short_link(new, room)
     if not name:
         return None
     head, _, tail = name.as_posix().rpartition("/")
@@ -87,7 +88,10 @@ def relocate(paths: Iterable[Path], in_text: Moves, in_binaries: Moves) -> None:
 
 def _rewrite(path: Path, moves: Moves) -> bool:
     before = path.read_bytes()
-    if b"\0" in before or (after := moves.rewrite(before)) == before:
+    if b"\0" in before:
+        return False
+    after = moves.rewrite(before)
+    if after == before:
         return False
     path.write_bytes(after)
     return True

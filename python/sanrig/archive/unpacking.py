@@ -30,21 +30,22 @@ from sanrig.toolchain import Toolchain
 
 
 def carried_toolchain(manifest: Manifest, build_dir: Path) -> Toolchain:
-    """With the libraries that came along, and this machine's Wine prefix."""
+    """Return the archive's toolchain, with the libraries that came along and this machine's Wine prefix."""
     tree = files.plain_path(build_dir) / manifest.tree
     wine = dict(manifest.toolchain.emulator_env)
     if "WINEPREFIX" in wine:
         wine["WINEPREFIX"] = os.environ.get("WINEPREFIX") or str(build_dir / "sanrig-cache" / "wine")
     libraries = {key: str(tree / name) for key, name in manifest.runtimes.items()}
     toolchain = replace(manifest.toolchain, libraries=libraries, emulator_env=wine)
-    if not (toolchain.file or shutil.which(toolchain.cc[0])) and (local := shutil.which("cc")):
+    local = shutil.which("cc")
+    if local and not toolchain.file and not shutil.which(toolchain.cc[0]):
         return replace(toolchain, cc=(local,))  # only for sanrig's helpers, which any C compiler can make
     return toolchain
 
 
 @frozen
 class Unpacker:
-    """The tree takes the place of one that was built here, so that in the same checkout path nothing has moved."""
+    """Unpacks an archive where this machine would have built, so that in the same checkout path nothing has moved."""
 
     request: Request
     project: Project
@@ -77,7 +78,7 @@ class Unpacker:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        """For ctest, which may start a program to list its cases."""
+        """The environment for ctest, which may start a program to list its cases."""
         loader = self.toolchain.loader
         search = loader.separator.join(filter(None, [*self.library_folders, os.environ.get(loader.search)]))
         return {**os.environ, **self.toolchain.emulator_env, loader.search: search, "LSAN_OPTIONS": "detect_leaks=0"}
@@ -91,15 +92,15 @@ class Unpacker:
             self._move_bytecode()
             self._drop_other_helpers()
             if self._venv:
-                _revive(self._venv)
+                _recreate_venv(self._venv)
             links = {name: self._moves(target) for name, target in self.manifest.links.items()}
             container.make_links(links, self.tree.path)
             inside_install.write_host(self.tree, host_settings(self.profile, self.toolchain))
             files.remember(self.tree.state("unpacked"), "", True)
         inside_install.copy_python_code(self.tree)
         journal_folder(self.tree).mkdir(exist_ok=True)
-        if self._stuck:
-            message = f"The binaries still name {self._stuck[0]}: a test that opens a compiled-in path will fail."
+        if self._unpatchable:
+            message = f"The binaries still name {self._unpatchable[0]}: a test that opens a compiled-in path will fail."
             self.emit(Remark(f"[{self.profile.name}] {message} Check the sources out at that path."))
 
     def result(self) -> Build:
@@ -110,18 +111,18 @@ class Unpacker:
 
     @cached_property
     def library_folders(self) -> list[str]:
-        """The runtime's, and those that an RPATH no longer leads to."""
+        """The folders to search for libraries: the runtime's, and those that an RPATH no longer leads to."""
         folders = [RUNTIME, *(name.rpartition("/")[0] for name in self.manifest.strays.values())]
         lost = [
             self._moves(entry)
             for a in self.result().all_artifacts
             for entry in a.binary.search_path
-            if self._is_stuck(entry)
+            if self._is_unpatchable(entry)
         ]
         return list(dict.fromkeys([*(str(self.tree.path / name) for name in folders), *lost]))
 
-    def _is_stuck(self, path: str) -> bool:
-        return any(Path(path).is_relative_to(old) for old in self._stuck)
+    def _is_unpatchable(self, path: str) -> bool:
+        return any(Path(path).is_relative_to(old) for old in self._unpatchable)
 
     @cached_property
     def _places(self) -> dict[str, Path]:
@@ -144,7 +145,7 @@ class Unpacker:
 
     @cached_property
     def _fitted(self) -> dict[str, str | None]:
-        """What a binary gets for each place. None where nothing fits."""
+        """The path that binaries get for each place. None where none fits."""
         return {old: self._fit(old, new) for old, new in self._compiled_in.items()}
 
     def _fit(self, old: str, new: Path) -> str | None:
@@ -153,7 +154,7 @@ class Unpacker:
         return None if self.toolchain.platform.signs_binaries else same_length(old, new)
 
     @property
-    def _stuck(self) -> list[str]:
+    def _unpatchable(self) -> list[str]:
         return [old for old, new in self._fitted.items() if new is None]
 
     @property
@@ -164,13 +165,14 @@ class Unpacker:
 
     def _package(self) -> Installed | None:
         package = self.manifest.package
-        if not package or not (venv := self._venv):
+        venv = self._venv
+        if not package or not venv:
             return None
         artifacts = take_inventory((Path(self._moves(path)) for path in package.binaries), self.tree.state("installed"))
         return Installed(venv.python, venv.site, Path(self._moves(package.wheel)), package.names, artifacts)
 
     def _copies(self) -> dict[Path, Path]:
-        """Debug information that is compressed, or in a file of its own, still has the other machine's paths."""
+        """Map copies to their sources, by old paths too: compressed or separate debug information is not patched."""
         moved = {copy: Path(self._moves(origin)).resolve() for copy, origin in self.manifest.copies.items()}
         longest_first = sorted(self._compiled_in, key=len, reverse=True)
         return {
@@ -193,7 +195,7 @@ class Unpacker:
                 library.unlink()
 
     def _move_bytecode(self) -> None:
-        """It lies under each module's absolute path, and compiling it again under a sanitizer is slow."""
+        """Move the bytecode to its modules' new paths, because compiling it again under a sanitizer is slow."""
 
         def cached(tree: Path) -> Path:
             return self.tree.path.joinpath("pycache", *tree.parts[1:])
@@ -210,8 +212,8 @@ class Unpacker:
                 cached(old).rename(new)
 
 
-def _revive(venv: Venv) -> None:
-    """An environment is tied to its interpreter, so the contents move into a new one."""
+def _recreate_venv(venv: Venv) -> None:
+    """Recreate a virtual environment for this machine's interpreter, and move the old one's contents into it."""
     carried = venv.path.with_name("env-carried")
     venv.path.rename(carried)
     site = replace(venv, name=carried.name).site

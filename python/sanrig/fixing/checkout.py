@@ -65,7 +65,7 @@ class Checkout:
 
     @contextmanager
     def prepared(self) -> Iterator[None]:
-        """With its submodules and the carried files. Afterwards it is clean, so that git can move on."""
+        """Add the submodules and the carried files. Afterwards the checkout is clean, so that git can move on."""
         _check_out_submodules(self.root, self.path)
         for name in self.carried:
             self._carry(name)
@@ -89,13 +89,16 @@ class Checkout:
         git(self.path, "bisect", "start", bad, good, "--")
 
     def mark(self, verdict: str) -> None:
-        """git then moves to the next commit. It exits 2 when only skipped ones are left."""
+        """Tell `git bisect` the verdict, which moves it to the next commit.
+
+        It exits 2 when only skipped ones are left.
+        """
         done = try_git(self.path, "bisect", verdict)
         if done.returncode and not (done.returncode == 2 and self.suspects()):
             raise CannotVouch("git cannot go on with the bisection:", (done.stderr or done.stdout).strip())
 
     def suspects(self) -> list[str]:
-        """The oldest commit that is known to be bad, and then those that may have brought the bug before it."""
+        """Return the oldest commit that is known to be bad, and then the earlier ones that may have brought the bug."""
         return git(
             self.path, "rev-list", "--topo-order", "refs/bisect/bad", "--not", "--glob=refs/bisect/good-*"
         ).split()
@@ -114,7 +117,7 @@ def private_checkout(root: Path, path: Path, commit: str) -> Iterator[None]:
 
 
 def forget_worktree(path: Path) -> None:
-    """A bisection of sanrig 0.1 that was killed has left an entry in the user's `git worktree list`."""
+    """Remove the entry that a killed bisection of sanrig 0.1 has left in the user's `git worktree list`."""
     if (path / ".git").is_file():
         try_git(path, "worktree", "remove", "--force", "--force", str(path))
 
@@ -130,7 +133,7 @@ def _check_out(original: Path, path: Path, commit: str) -> None:
 
 
 def _check_out_submodules(original: Path, path: Path) -> None:
-    """From the user's copies, not from the network. One that they lack is left for the build to miss."""
+    """Check submodules out from the user's copies, never the network. One that they lack stays empty."""
     for entry in git(path, "ls-files", "-z", "--stage").split("\0"):
         details, _, name = entry.partition("\t")
         if details.startswith(_SUBMODULE_MODE) and (original / name / ".git").exists():

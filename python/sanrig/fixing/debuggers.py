@@ -63,7 +63,7 @@ def gdb_arguments(session: DebugSession) -> Iterator[str]:
 
 
 def _environment_script(session: DebugSession) -> Path:
-    """The debugger itself must not load the sanitizer's runtime, or the project's libraries."""
+    """Write a script that sets the program's environment. The debugger must not load its runtime or its libraries."""
     lines = [f"unset {name}" for name in os.environ if name not in session.env and name.isidentifier()]
     lines += (f"export {name}={shlex.quote(value)}" for name, value in _changes(session).items() if name.isidentifier())
     path = session.scratch / "environment.sh"
@@ -73,7 +73,9 @@ def _environment_script(session: DebugSession) -> Path:
 
 def lldb_arguments(session: DebugSession) -> Iterator[str]:
     stop, invocation = session.stop, session.invocation
-    place = f"--file {_quoted(stop.line[0])} --line {stop.line[1]}" if stop.line else f"--name {REPORT_FUNCTION}"
+    place = f"--name {REPORT_FUNCTION}"
+    if stop.line:
+        place = f"--file {_quoted(stop.line[0])} --line {stop.line[1]}"
     variables = " ".join(_quoted(f"{name}={value}") for name, value in _changes(session).items())
     commands = (
         "settings set target.process.stop-on-exec false",
@@ -103,7 +105,7 @@ DEBUGGERS: dict[str, Callable[[DebugSession], Iterator[str]]] = {"gdb": gdb_argu
 
 
 def find_debugger(wanted: str | None) -> str:
-    """`wanted` is a program with gdb or lldb in its name, such as lldb-19."""
+    """Find gdb or lldb. `wanted` is a program with one of those in its name, such as lldb-19."""
     if wanted and not any(name in Path(wanted).name for name in DEBUGGERS):
         raise UsageError(f"sanrig cannot drive '{wanted}'.", "Name gdb or lldb, or use 'sanrig exec -- DEBUGGER ...'.")
     for name in [wanted] if wanted else DEBUGGERS:

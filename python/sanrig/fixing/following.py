@@ -20,7 +20,7 @@ class Origin:
 
 
 def origin_of(place: Location, diff: str) -> Origin:
-    """`diff` leads from the older commit to the one that has the place, with no lines of context."""
+    """Find where a line was in an older commit. `diff` leads from that one to the newer, with no lines of context."""
     for section in re.split(r"(?m)^diff --git ", diff):
         names = _FILES.search(section)
         if names and names[2] == place.file:
@@ -43,7 +43,7 @@ def _through_hunks(file: str, line: int, section: str) -> Origin:
 
 
 def is_same_bug(old: Finding, wanted: Finding, diff: str, other_ids: Set[str] = frozenset()) -> bool:
-    """`other_ids` are of the bugs that the same tests show beside the wanted one."""
+    """Whether an older commit's finding is the wanted bug. `other_ids` are the other bugs that the same tests show."""
     if old.id == wanted.id:
         return True
     is_alike = old.kind == wanted.kind or (old.kind.is_fatal and wanted.kind.is_fatal)

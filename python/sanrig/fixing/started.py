@@ -26,7 +26,10 @@ def recording(folder: Path) -> Iterator[None]:
 def as_started(
     logs: Path, recorded: Path, wanted: Invocation | None, env: Mapping[str, str]
 ) -> tuple[Invocation, dict[str, str]] | None:
-    """The wanted process, or else the first test's first, with its runner's variables and the options of `env`."""
+    """Return the command and environment of the wanted process, or else of the first test's first.
+
+    The variables are its runner's, with the sanitizer options of `env`.
+    """
     records = (path for path in logs.glob("*/*.*/processes") if (path.parent / "output.txt").exists())
     # A test that its runner names comes before a program that only makes its input.
     for path in sorted(records, key=lambda path: (".t" not in path.parent.name, path.stat().st_mtime_ns)):

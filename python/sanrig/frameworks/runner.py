@@ -72,7 +72,9 @@ class Runner(Protocol):
         """Return the id of the goal that the runner's output blames for its failure."""
 
     def keep_binaries(self, targets: Iterable[str], output: str) -> None:
-        """Keep intermediate programs, so that the next run need not link them.
+        """Keep the binaries that the tests made, so that the next run need not link them.
+
+        `targets` are those whose recipes have started programs.
 
         The recipes of `targets` started them.
         """

@@ -48,7 +48,7 @@ class Collection:
         return bool(self.said.problems) or any(outcome.status.is_failure for outcome in self.uncollected.values())
 
     def evidence(self, context: RunContext) -> Evidence:
-        """From imports and from the server's exit. Call it once the server is closed."""
+        """Read the evidence from imports and from the server's exit. Call it once the server is closed."""
         folder = self.server.folder
         return evidence_in(context, read_reports(context, log_files(folder), self.server.transcript, {}))
 
@@ -75,7 +75,7 @@ def collect_python(
 
 
 def _installed_tests(collection: Collection, context: RunContext, installed: Installed) -> list[str]:
-    """Tests that lie inside the package may be collectable only from its installed copy, as numpy's are."""
+    """Return the installed packages to collect from, if the sources gave no test. numpy's tests need that."""
     settings = context.request.settings
     has_broken_file = any(test.id and outcome.status.is_failure for test, outcome in collection.uncollected.items())
     if collection.suite.tests or has_broken_file or settings.tests or settings.pytest_args:
@@ -91,7 +91,7 @@ def _installed_tests(collection: Collection, context: RunContext, installed: Ins
 
 
 def _last_error(output: str) -> str:
-    """pytest marks an exception's lines with E, and may print local variables after them."""
+    """Return the last line of an exception. pytest marks those with E, and may print local variables after them."""
     lines = output.splitlines()
     marked = [line.removeprefix("E ") for line in lines if line.startswith("E ")]
     return (marked or lines)[-1].strip()[:200]
@@ -165,7 +165,8 @@ def _write_worker_settings(
 ) -> None:
     request, build = context.request, context.build
     leaks = request.settings.leaks if context.env.has_leak_sanitizer and context.env.checks_leaks else "off"
-    if leaks != "off" and (obstacle := inside_install.leak_module_obstacle(build.tree, build.toolchain, interpreter)):
+    obstacle = "" if leaks == "off" else inside_install.leak_module_obstacle(build.tree, build.toolchain, interpreter)
+    if obstacle:
         if interpreter.implementation == "cpython" and interpreter.minor >= 10:  # so the check should have worked
             context.emit(Problem(f"Leaks in Python tests could not be checked: {obstacle}", WITHOUT_LEAKS))
         else:
@@ -182,6 +183,12 @@ def _write_worker_settings(
 
 
 def _own_folders(request: Request) -> list[Path]:
-    """The build or the report folder may also hold the user's tests."""
+    """Return sanrig's own folders, which pytest must skip.
+
+    The build or report folder may also hold the user's tests.
+    """
     named = (request.build_dir, request.report_dir, request.directory / owned.DEFAULT_FOLDER)
-    return [path for folder in named for path in ([folder] if owned.is_ours(folder) else owned.folders_in(folder))]
+    own = []
+    for folder in named:
+        own += [folder] if owned.is_ours(folder) else owned.folders_in(folder)
+    return own

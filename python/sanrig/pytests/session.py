@@ -30,7 +30,7 @@ def open_session(executor: Executor) -> "PytestSession | None":
 
 @frozen
 class PytestSession:
-    """A `Resident`."""
+    """The `Resident` of a package: the pytest process that has collected its tests."""
 
     collection: Collection
 
@@ -56,7 +56,10 @@ class PytestSession:
 
 
 def _finish(python: Collection, executor: Executor, results: Results) -> None:
-    """Unless it ran the tests itself, the process that collected them ends pytest's session for all its forks."""
+    """Close the process that collected the tests.
+
+    Unless it ran them itself, that ends the session for all its forks.
+    """
     context, server = executor.context, python.server
     server.close(2 if context.cancelled.is_set() else 60)
     evidence = python.evidence(context)

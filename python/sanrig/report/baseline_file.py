@@ -1,4 +1,4 @@
-"""sanrig-baseline.toml, which is meant to read well in a diff."""
+"""Reads and writes sanrig-baseline.toml, which is meant to read well in a diff."""
 
 import re
 from collections.abc import Iterator
@@ -63,7 +63,7 @@ def _losses(value: object) -> tuple[Loss, ...]:
 
 
 def render(baseline: Baseline) -> str:
-    """Sorted, and without line numbers, so that only a change in the findings or the tests changes the file."""
+    """Write the file's text. It is sorted and has no line numbers, so that it changes only with findings or tests."""
     lines = [_HEAD]
     for entry in sorted(baseline.entries, key=lambda entry: (entry.file, entry.function, entry.kind, entry.id)):
         lines += ["[[finding]]", *_fields(entry), ""]

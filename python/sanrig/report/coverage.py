@@ -16,7 +16,7 @@ MOST_NAMED = 8
 
 
 def merged(parts: Iterable[FileCoverage]) -> list[FileCoverage]:
-    """One for each file, in which whatever ran in any part has run."""
+    """Merge the parts into one for each file, in which whatever ran in any part has run."""
     by_file = defaultdict(list)
     for part in parts:
         by_file[part.file].append(part)
@@ -43,18 +43,18 @@ def _profiles(summary: Summary) -> list[str]:
 
 
 def totals(files: Sequence[FileCoverage]) -> tuple[int, int]:
-    """The lines that ran, and all lines."""
+    """Count the lines that ran, and all lines."""
     ran = sum(len(file.ran) for file in files)
     return ran, ran + sum(len(file.missed) for file in files)
 
 
 def percent(ran: int, total: int) -> str:
-    """Rounded down, so that 100% means every line."""
+    """Format a percentage. It is rounded down, so that 100% means every line."""
     return f"{ran * 1000 // max(total, 1) / 10:g}%"
 
 
 def overview(summary: Summary) -> list[dict[str, Any]]:
-    """For report.json: one entry for each profile."""
+    """Return the entries for report.json, one for each profile."""
     return [_overview(profile, files_of(summary, profile)) for profile in _profiles(summary)]
 
 
@@ -91,7 +91,7 @@ def _named(title: str, names: Sequence[str]) -> Iterator[Line]:
 
 
 def page_data(summary: Summary) -> list[dict[str, Any]]:
-    """For `assets/coverage.js`. The files with the most missed lines come first."""
+    """Return the data for `assets/coverage.js`. The files with the most missed lines come first."""
     views = []
     for profile in _profiles(summary):
         files = sorted(files_of(summary, profile), key=lambda file: -len(file.missed))
@@ -114,7 +114,7 @@ def _page_file(file: FileCoverage) -> dict[str, Any]:
 
 
 def gaps(file: FileCoverage) -> list[str]:
-    """The stretches of lines in which nothing ran, such as "12-19"."""
+    """Return the ranges of lines in which nothing ran, such as "12-19"."""
     missed, stretches = set(file.missed), []
     for is_missed, group in groupby(sorted([*file.ran, *missed]), key=missed.__contains__):
         first, *rest = group

@@ -1,4 +1,4 @@
-"""The lcov and Cobertura files, for all profiles together. Each is empty text if the run measured no coverage.
+"""Writes the lcov and Cobertura files, for all profiles together. Each is empty if the run measured no coverage.
 
 The formats are in geninfo(1) and in Cobertura's coverage-04.dtd. gcovr's writers do not suit: its lcov has absolute
 paths and needs the sources, which `sanrig merge` may lack, and it accepts coverage only in its own version's format.
@@ -83,7 +83,7 @@ def _package(file: FileCoverage) -> str:
 
 
 def _path(file: FileCoverage, summary: Summary) -> str:
-    """From the root of the repository, where CI services look for it."""
+    """Return a file's path from the root of the repository, where CI services look for it."""
     return _one_line(str(PurePosixPath(summary.folder, file.file)))
 
 

@@ -1,4 +1,4 @@
-"""The report folder."""
+"""Clears and fills the report folder, without overwriting a file of the user's."""
 
 import os
 import re
@@ -52,7 +52,7 @@ def _check(folder: Path) -> None:
 
 
 def clear(folder: Path) -> list[Path]:
-    """Remove the last run's reports, so that a killed run leaves no clean one behind. Returns what it has kept."""
+    """Remove the last run's reports, so that a killed run leaves no clean one behind. Return the files that stay."""
     _check(folder)
     for name in WRITERS:
         (folder / name).unlink(missing_ok=True)
@@ -67,7 +67,8 @@ def clear(folder: Path) -> list[Path]:
 def write_reports(summary: Summary, folder: Path, secrets: Secrets | None = None) -> None:
     """Write the files, mask the logs, and record both as sanrig's."""
     logs, secrets = folder / "logs", secrets or Secrets.around()
-    written = {name: text for name, render in WRITERS.items() if (text := render(summary))}
+    rendered = {name: render(summary) for name, render in WRITERS.items()}
+    written = {name: text for name, text in rendered.items() if text}
     owned.finish(logs, [INTERNAL_ERROR])
     record = owned.read_record(logs)
     for name in record.made or ():
@@ -93,7 +94,7 @@ def holds_a_run(folder: Path) -> bool:
 
 
 def _seal(folder: Path) -> str:
-    """No copy can choose its inode, or the time at which that last changed."""
+    """Return a digest of report.json's inode and change time, which no copy can choose."""
     status = (folder / "report.json").stat()
     return files.digest(status.st_ino, status.st_ctime_ns)
 
@@ -113,7 +114,7 @@ def _is_report(path: Path) -> bool:
 
 
 def _users_logs(logs: Path) -> list[str]:
-    """Hidden files among the logs are an editor's or a file manager's, and go with them."""
+    """List the user's files among the logs. Hidden ones are an editor's or a file manager's, and do not count."""
     names = [name for name in owned.users_files(logs) if "/." not in name]
     if owned.read_record(logs).made is None:  # sanrig keeps each process's files two folders down
         shallow = (*logs.glob("[!.]*"), *(path for path in logs.glob("[!.]*/[!.]*") if not path.parent.name.isdigit()))

@@ -16,7 +16,7 @@ _PROPERTY = _DATA | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def publish(summary: Summary) -> None:
-    """Does nothing elsewhere."""
+    """Print annotations and write the job summary, if this is GitHub Actions."""
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     for line in islice(annotations(summary), MOST_ANNOTATIONS):
@@ -48,7 +48,7 @@ def _command(level: str, text: str, **properties: str) -> str:
 
 
 def job_summary(summary: Summary) -> str:
-    """All in HTML with no blank line, because there Markdown means nothing, and a test's name stays as it is."""
+    """Render the job summary. It is HTML with no blank line, so that a test's name is never read as Markdown."""
     blocks, size = [], 0
     for block in _blocks(summary):
         size += len(block.encode())

@@ -1,4 +1,4 @@
-"""report.json. docs/reports.md describes it."""
+"""Writes report.json. docs/reports.md describes it."""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""junit.xml, in the form that CI services read."""
+"""Writes junit.xml, in the form that CI services read."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,9 @@ def render(summary: Summary) -> str:
         *(_fault(f"cannot vouch {n}", "error", p.message, p.hint) for n, p in enumerate(summary.problems, 1)),
     ]
     root = Element("testsuites")
-    root.extend(_suite(name, cases) for name, cases in {**by_profile, **({"sanrig": own} if own else {})}.items())
+    if own:
+        by_profile["sanrig"] = own
+    root.extend(_suite(name, cases) for name, cases in by_profile.items())
     return _NOT_XML.sub("\ufffd", tostring(root, encoding="unicode", xml_declaration=False)) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""Whether a finding is in the baseline."""
+"""Decides whether a finding is in the baseline."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,10 @@ class BaselineMatcher:
         return self.mark(finding).known
 
     def mark(self, finding: Finding) -> Finding:
-        """A recorded bug is new by a call or from a site that was not recorded, or if a test loses more."""
+        """Mark a finding as known or new.
+
+        A recorded bug is new if it has a new call or site, or if a test leaks more.
+        """
         entries = self.entries.accepted(finding)
         if not entries or any(entry.calls is None for entry in entries):
             return replace(finding, known=bool(entries), new_calls=(), new_sites=(), excesses=())
@@ -42,5 +45,5 @@ class BaselineMatcher:
 
 
 def test_digest(test: str) -> str:
-    """Stands for a test's id in the baseline, which may have to list tens of thousands."""
+    """Return a short digest of a test's id for the baseline, which may have to list tens of thousands."""
     return files.digest(test)[:8]

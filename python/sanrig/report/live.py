@@ -20,9 +20,8 @@ class LiveDisplay:
     def update(self, text: str, done: int = 0, total: int | None = None) -> None:
         self._progress.start()
         self._progress.tasks[0].total = total
-        self._progress.update(
-            self._task, description=text, completed=done, count=f"{done:,}/{total:,}" if total else ""
-        )
+        count = f"{done:,}/{total:,}" if total else ""
+        self._progress.update(self._task, description=text, completed=done, count=count)
 
     def print(self, lines: Iterable[Line]) -> None:
         for line in lines:

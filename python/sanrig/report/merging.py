@@ -20,7 +20,7 @@ class MergeInput(NamedTuple):
 
 
 def merge(parts: Sequence[MergeInput], expected: Sequence[str] = (), problems: Sequence[Problem] = ()) -> Summary:
-    """`expected` are variants that have to be among the parts."""
+    """Merge the reports. `expected` are variants that have to be among them."""
     parts, faults = _admitted(parts)
     shares = [share for part in parts for share in part.summary.shares]
     faults += [*problems, *_missing(shares, expected), *_unfinished(parts), *_stale(parts)]
@@ -55,7 +55,7 @@ def _name(share: Share) -> str:
 
 
 def _admitted(parts: Sequence[MergeInput]) -> tuple[list[MergeInput], list[Problem]]:
-    """Drops partitions that are repeated or from another run. The majority decides, and in a tie the first."""
+    """Drop the partitions that are repeated or from another run. The majority decides, and in a tie the first."""
     shares = [share for part in parts for share in part.summary.shares]
     plans = Counter((_build(share), share.total, share.plan) for share in shares)
     plan_of = {build: (total, plan) for (build, total, plan), _ in reversed(plans.most_common())}
@@ -74,7 +74,8 @@ def _admitted(parts: Sequence[MergeInput]) -> tuple[list[MergeInput], list[Probl
 
     admitted, faults = [], []
     for part in parts:
-        if found := [problem for share in part.summary.shares if (problem := fault(part, share))]:
+        found = list(filter(None, (fault(part, share) for share in part.summary.shares)))
+        if found:
             faults += found
         else:
             seen |= {(_build(share), share.number): part.name for share in part.summary.shares}
@@ -97,16 +98,20 @@ def _missing(shares: Sequence[Share], expected: Sequence[str]) -> Iterator[Probl
 
 def _unfinished(parts: Iterable[MergeInput]) -> Iterator[Problem]:
     for name, summary, _ in parts:
+        lost = sum(len(share.positions) for share in summary.shares) - len(summary.tests)
         if summary.interrupted:
             yield Problem(f"The run that wrote {name} was interrupted.", "Run it again.")
         elif not summary.shares and not summary.problems:
             yield Problem(f"{name} does not record which tests it was to run.", "Run it again.")
-        elif (lost := sum(len(share.positions) for share in summary.shares) - len(summary.tests)) > 0:
+        elif lost > 0:
             yield Problem(f"{name} lacks {lost:,} of the tests in its partition.", "Run it again.")
 
 
 def _stale(parts: Iterable[MergeInput]) -> Iterator[Problem]:
-    """Builds of different variants may have set their checkouts up differently, so only their commits are compared."""
+    """Yield a problem for partitions of one variant that tested different sources.
+
+    Different variants may have set their checkouts up differently, so only their commits are compared.
+    """
     first: dict[str, tuple[str, str]] = {}
     for part in parts:
         for share in (share for share in part.summary.shares if share.sources):
@@ -116,7 +121,7 @@ def _stale(parts: Iterable[MergeInput]) -> Iterator[Problem]:
 
 
 def _relabelled(part: MergeInput, ambiguous: set[str]) -> Summary:
-    """A profile that was built in several ways is called PROFILE@VARIANT."""
+    """Rename each profile that was built in several ways to PROFILE@VARIANT, and adapt logs and commands."""
     summary, shares = part.summary, part.summary.shares
     labels = {share.profile: "@".join(_build(share)) for share in shares if _build(share)[0] in ambiguous}
     machines = {share.profile: f"{share.variant} {share.number}/{share.total}" for share in shares}
@@ -154,7 +159,10 @@ def _without_positions(statement: Statement) -> Statement:
 
 
 def _tests(summaries: Iterable[Summary]) -> tuple[TestResult, ...]:
-    """In the project's own order. A fixture's set-up may have run on several machines, and the worst result counts."""
+    """Merge the results in the project's order.
+
+    A fixture's set-up may have run on several machines: the worst counts.
+    """
     found: dict[str, dict[str, tuple[float, TestResult]]] = defaultdict(dict)
     for summary in summaries:
         positions = {share.profile: iter(share.positions) for share in summary.shares}

@@ -1,4 +1,4 @@
-"""What the entries of older baselines mean today. No other part of `report` knows their ids.
+"""Matches findings with the entries of older baselines. No other part of `report` knows their ids.
 
 | Version | Its entries lack | Their ids are a finding's |
 |---|---|---|
@@ -30,7 +30,7 @@ class Entries:
         return [*self._named([finding.id]), *self._of_version_2(finding), *self._of_version_1(finding)]
 
     def accepted(self, finding: Finding) -> list[KnownFinding]:
-        """Those that may make it known. A finding that joins several old ids needs an entry for each."""
+        """Return the entries that may make a finding known. One that joins several old ids needs an entry for each."""
         accepted = self._named([finding.id])
         for ids, old in ((finding.sites, self._of_version_2(finding)), (finding.v1_ids, self._of_version_1(finding))):
             if {finding.id, *(entry.id for entry in old)}.issuperset(ids):
@@ -48,7 +48,7 @@ class Entries:
 
 
 def blind_spots(finding: Finding, entries: Iterable[KnownFinding]) -> Iterator[str]:
-    """What a known finding's old entries cannot tell."""
+    """Yield what cannot be checked for a known finding, because its entries are of an older version."""
     for entry in entries:
         if entry.calls is None and finding.calls is not None:
             yield _NO_CALLS

@@ -1,4 +1,4 @@
-"""index.html: a fixed page, with the report in it as JSON. Its script only ever shows that as text."""
+"""Writes index.html: a fixed page, with the report in it as JSON. Its script only ever shows that as text."""
 
 import json
 from pathlib import Path
@@ -64,7 +64,8 @@ def _tests(summary: Summary) -> list[list[Any]]:
         found = [numbers[finding.id] for finding in summary.findings_of(test)]
         if test.note or test.output or found:
             budget -= len(test.output)
-            row += [test.note, printable(test.output) if budget >= 0 or not test.output else _LEFT_OUT, found]
+            output = printable(test.output) if budget >= 0 or not test.output else _LEFT_OUT
+            row += [test.note, output, found]
         rows.append(row)
     return rows
 

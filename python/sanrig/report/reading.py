@@ -33,7 +33,7 @@ class _Stored:
 
 
 def read_report(folder: Path) -> Summary:
-    """What follows from the baseline is left for `baseline.apply` to work out again."""
+    """Read the report in a folder. What follows from the baseline is left for `baseline.apply` to work out again."""
     path = folder / "report.json"
     if not path.is_file():
         raise CannotVouch(f"There is no report.json in {folder}.", "Check the path, and that its run has finished.")

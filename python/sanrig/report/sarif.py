@@ -1,4 +1,4 @@
-"""findings.sarif: SARIF 2.1.0, within the subset and the limits of GitHub's code scanning."""
+"""Writes findings.sarif: SARIF 2.1.0, within the subset and the limits of GitHub's code scanning."""
 
 import json
 import posixpath
@@ -30,7 +30,7 @@ def render(summary: Summary) -> str:
 
 
 def repository_path(file: str, folder: str) -> str | None:
-    """None for a file outside the repository."""
+    """Return a file's path from the repository's root, or None if it lies outside."""
     path = posixpath.normpath(posixpath.join(folder, file))
     return None if PureWindowsPath(file).anchor or path.startswith("../") else path
 
@@ -76,15 +76,16 @@ def _result(finding: Finding, rule: int, summary: Summary) -> Json:
         "properties": {"profiles": finding.profiles},
     }
     # GitHub shows no stacks, but it lets the reader step through flows.
-    if flows := [_flow(s, summary.folder) for s in finding.stacks if any(frame.in_project for frame in s.frames)]:
-        result["codeFlows"] = flows
+    own_stacks = [stack for stack in finding.stacks if any(frame.in_project for frame in stack.frames)]
+    if own_stacks:
+        result["codeFlows"] = [_flow(stack, summary.folder) for stack in own_stacks]
     if summary.baseline is not None:
         result["baselineState"] = "unchanged" if finding.known else "new"
     return result
 
 
 def _place(finding: Finding, folder: str) -> Json:
-    """GitHub refuses a result with no file, so the project's folder stands in."""
+    """Return a finding's location. GitHub refuses a result with no file, so the project's folder stands in for none."""
     if place := finding.location:
         return {"physicalLocation": _physical(place.file, place.line, folder)}
     return {"physicalLocation": _physical(".", 1, folder)}
@@ -107,10 +108,11 @@ def _location(frame: Frame, folder: str) -> Json:
 
 def _physical(file: str, line: int, folder: str) -> Json:
     path = repository_path(file, folder)
-    uri = quote(printable(path)) if path else "file:///" + quote(printable(file).replace("\\", "/").lstrip("/"), "/:")
+    absolute = printable(file).replace("\\", "/").lstrip("/")
+    uri = quote(printable(path)) if path else "file:///" + quote(absolute, "/:")
     return {"artifactLocation": {"uri": uri}, "region": {"startLine": max(line, 1)}}
 
 
 def _message(text: str) -> Json:
-    """In SARIF's plain text, brackets make links and braces make placeholders."""
+    """Escape a message. In SARIF's plain text, brackets make links and braces make placeholders."""
     return {"text": printable(text).replace("](", "] (").replace("{", "{{").replace("}", "}}")}

@@ -1,4 +1,4 @@
-"""What a run's events add up to, and the exit code that follows."""
+"""Adds a run's events up to a summary, from which the exit code follows."""
 
 import time
 from collections import Counter, defaultdict
@@ -52,7 +52,9 @@ class Summary:
             if isinstance(statement, Unchecked):
                 profiles[statement.text][statement.profile] = None
         several = len({test.profile for test in self.tests}) > 1
-        return tuple(f"{', '.join(names)}: {text}" if several else text for text, names in profiles.items())
+        if not several:
+            return tuple(profiles)
+        return tuple(f"{', '.join(names)}: {text}" for text, names in profiles.items())
 
     @cached_property
     def exit_code(self) -> ExitCode:
@@ -80,15 +82,15 @@ class Summary:
 
 
 def _settled(statements: Sequence[Statement]) -> Iterator[Statement]:
-    """Replaces the `Reached` statements of each topic with the problem or gap of the partition that did best."""
+    """Replace the `Reached` statements of each topic with the problem or gap of the partition that did best."""
     topics = defaultdict(list)
     for statement in statements:
         if isinstance(statement, Reached):
             topics[statement.profile, statement.topic].append(statement)
         else:
             yield statement
-    for told in topics.values():
-        best = min(told, key=lambda coverage: (bool(coverage.problem), len(coverage.unchecked)))
+    for reached in topics.values():
+        best = min(reached, key=lambda coverage: (bool(coverage.problem), len(coverage.unchecked)))
         if best.problem or best.unchecked:
             yield best.problem or Unchecked(best.profile, best.unchecked)
 
@@ -117,7 +119,7 @@ class Collector:
             case TestsPlanned():
                 self._tests |= {(event.profile, name): None for name in event.ids}
             case Finding():
-                self._sight(self._known.mark(event))
+                self._add_occurrence(self._known.mark(event))
             case Unchecked() | Problem() | Reached() | Share() | FileCoverage():
                 self._statements[event] = None
             case SetAside():
@@ -125,19 +127,19 @@ class Collector:
             case Span():
                 self._spans.append(replace(event, start=event.start - self._began, end=event.end - self._began))
 
-    def _sight(self, finding: Finding) -> None:
-        """Only the first in the list keeps its stacks: one bug may be reached from thousands of tests."""
-        sightings = self._findings[finding.id]
-        if sightings and _precedence(finding) < _precedence(sightings[0]):
-            sightings[0], finding = finding, sightings[0]
-        sightings.append(replace(finding, stacks=(), excerpt=None) if sightings else finding)
+    def _add_occurrence(self, finding: Finding) -> None:
+        """Record an occurrence. Only the first in the list keeps its stacks: thousands of tests may hit one bug."""
+        occurrences = self._findings[finding.id]
+        if occurrences and _precedence(finding) < _precedence(occurrences[0]):
+            occurrences[0], finding = finding, occurrences[0]
+        occurrences.append(replace(finding, stacks=(), excerpt=None) if occurrences else finding)
 
     def summary(self, interrupted: bool = False) -> Summary:
         return Summary(
             tests=tuple(
                 result or TestResult(name, profile, Status.NOT_RUN) for (profile, name), result in self._tests.items()
             ),
-            findings=merge_findings(finding for sightings in self._findings.values() for finding in sightings),
+            findings=merge_findings(finding for occurrences in self._findings.values() for finding in occurrences),
             statements=tuple(self._statements),
             spans=tuple(self._spans),
             seconds=time.monotonic() - self._began,
@@ -147,7 +149,7 @@ class Collector:
 
 
 def merge_set_aside(entries: Iterable[SetAside]) -> tuple[SetAside, ...]:
-    """One entry for each reason, with all its tests."""
+    """Merge the entries into one for each reason, with all its tests."""
     tests: dict[SetAside, set[str]] = defaultdict(set)
     for entry in entries:
         tests[replace(entry, tests=())].update(entry.tests)
@@ -155,43 +157,43 @@ def merge_set_aside(entries: Iterable[SetAside]) -> tuple[SetAside, ...]:
     return tuple(sorted(merged, key=lambda entry: (entry.profile, entry.kind, entry.reason)))
 
 
-def merge_findings(sightings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding for each id. The result does not depend on the order of the sightings."""
+def merge_findings(occurrences: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Merge the occurrences into one finding for each id. The result does not depend on their order."""
     by_id = defaultdict(list)
-    for finding in sightings:
+    for finding in occurrences:
         by_id[finding.id].append(finding)
     return tuple(sorted(map(_merged, by_id.values()), key=finding_order))
 
 
-def _merged(sightings: Sequence[Finding]) -> Finding:
-    lead = min(sightings, key=_precedence)
-    others = {test for finding in sightings for test in finding.tests} - set(lead.tests[:1])
-    profiles = {profile for finding in sightings for profile in finding.profiles}
-    calls = {call for finding in sightings for call in finding.calls or ()}
-    v1_ids = {name for finding in sightings for name in finding.v1_ids} - set(lead.v1_ids[:1])
+def _merged(occurrences: Sequence[Finding]) -> Finding:
+    lead = min(occurrences, key=_precedence)
+    others = {test for finding in occurrences for test in finding.tests} - set(lead.tests[:1])
+    profiles = {profile for finding in occurrences for profile in finding.profiles}
+    calls = {call for finding in occurrences for call in finding.calls or ()}
+    v1_ids = {name for finding in occurrences for name in finding.v1_ids} - set(lead.v1_ids[:1])
     return replace(
         lead,
         tests=(*lead.tests[:1], *sorted(others)),
         profiles=tuple(sorted(profiles)),
-        calls=None if all(finding.calls is None for finding in sightings) else tuple(sorted(calls)),
+        calls=None if all(finding.calls is None for finding in occurrences) else tuple(sorted(calls)),
         v1_ids=(*lead.v1_ids[:1], *sorted(v1_ids)),
-        sites=tuple(sorted({site for finding in sightings for site in finding.sites})),
-        losses=largest_losses(loss for finding in sightings for loss in finding.losses),
+        sites=tuple(sorted({site for finding in occurrences for site in finding.sites})),
+        losses=largest_losses(loss for finding in occurrences for loss in finding.losses),
     )
 
 
 def largest_losses(losses: Iterable[Loss]) -> tuple[Loss, ...]:
-    """One for each test."""
+    """Keep the largest loss of each test."""
     ordered = sorted(losses, key=lambda loss: (loss.test, loss.blocks))
     return tuple({loss.test: loss for loss in ordered}.values())
 
 
 def _precedence(finding: Finding) -> tuple[bool, bool, tuple[str, ...], tuple[str, ...]]:
-    """If a known bug is also reached by a new path, the reader needs the stacks and the test of that one."""
+    """Return the key that picks the occurrence to show. One that is new comes first, for its stacks and its test."""
     return finding.known, not finding.tests, finding.tests[:1], finding.profiles[:1]
 
 
 def finding_order(finding: Finding) -> tuple[bool, bool, str, int, str]:
-    """New before known, errors before leaks, then by place."""
+    """Return the sort key of a finding: new before known, errors before leaks, then by place."""
     file, line = (finding.location.file, finding.location.line) if finding.location else ("~", 0)
     return finding.known, finding.leak is not None, file, line, finding.id

@@ -1,4 +1,4 @@
-"""What a person sees: live progress on a terminal, plain lines in a pipe, and the findings at the end."""
+"""Prints for a person: live progress on a terminal, plain lines in a pipe, and the findings at the end."""
 
 import os
 import re
@@ -86,7 +86,7 @@ class Terminal:
                 self._count(event)
 
     def show(self, lines: Iterable[Line]) -> None:
-        safe = [line._replace(text=_inert(printable(line.text))) for line in lines]
+        safe = [line._replace(text=_escape_ci_commands(printable(line.text))) for line in lines]
         self._last_line = time.monotonic()
         if self._live:
             self._live.print(safe)
@@ -128,15 +128,15 @@ class Terminal:
 
 
 def _print(text: str) -> None:
-    """A closed pipe, as after `head`, must not end the run: the reports and the exit code still count."""
+    """Print a line. A closed pipe, as after `head`, must not end the run: the reports and the exit code still count."""
     try:
         print(text, flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _inert(text: str) -> str:
-    """Breaks up text in a test's output that a CI runner would take for a command."""
+def _escape_ci_commands(text: str) -> str:
+    """Break up text in a test's output that a CI runner would take for a command."""
     is_watched = "GITHUB_ACTIONS" in os.environ or "TF_BUILD" in os.environ
     return _RUNNER_COMMAND.sub(r"\1 ", text) if is_watched else text
 
@@ -160,7 +160,7 @@ def details(summary: Summary) -> Iterator[Line]:
 
 
 def _index(summary: Summary) -> Iterator[Line]:
-    """One line each, because the first findings have scrolled out of sight."""
+    """Yield one line for each finding, because the first findings have scrolled out of sight."""
     if len(summary.findings) < INDEX_FROM or not summary.new_findings:
         return
     rows = [_index_row(finding, summary) for finding in summary.findings[:MOST_INDEXED]]

@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 
 def printable(text: str) -> str:
-    """Without control characters, so that a test's output cannot control the terminal."""
+    """Remove control characters, so that a test's output cannot control the terminal."""
     return _CONTROL.sub("\ufffd", re.sub(r"\x1b\[[0-9;]*m|\r(?=\n|$)", "", text))
 
 
@@ -43,11 +43,12 @@ def headline(finding: Finding) -> str:
     place = finding.location
     if not place:
         return f"{finding.kind} outside the project's code"
-    return f"{finding.kind} at {place_text(place)}" + (f" in {place.function}" if place.function else "")
+    function = f" in {place.function}" if place.function else ""
+    return f"{finding.kind} at {place_text(place)}{function}"
 
 
 def place_text(place: Location | Frame) -> str:
-    """A binary without debug information has no lines."""
+    """Format `file:line`, or only the file for a binary without debug information."""
     return f"{place.file}:{place.line}" if place.line else place.file
 
 
@@ -62,7 +63,7 @@ def tests_text(finding: Finding, most: int = MOST_TESTS) -> str:
 
 
 def program_text(finding: Finding) -> str:
-    """A script's test may start many programs. For a framework's case, the test's id says more."""
+    """Format the command that hit a finding, since a script may start many. Empty for a case, whose id says more."""
     if not finding.invocation or any("::" in test for test in finding.tests):
         return ""
     words = [PurePath(finding.invocation.program).name, *finding.invocation.arguments]
@@ -70,7 +71,7 @@ def program_text(finding: Finding) -> str:
 
 
 def why_new(finding: Finding) -> str:
-    """For a finding that has an entry in the baseline. Empty for others."""
+    """Say why a finding that has an entry in the baseline is new. Empty for any other."""
     reasons = [f"not the calls {', '.join(finding.new_calls)}"] if finding.new_calls else []
     if finding.new_sites:
         reasons.append(f"not its blocks from {count(len(finding.new_sites), 'other line')}")
@@ -119,9 +120,8 @@ def finding_lines(finding: Finding) -> Iterator[Line]:
         yield Line("")
         for number, text in enumerate(finding.excerpt.lines, finding.excerpt.first_line):
             is_here = number == finding.location.line
-            yield Line(
-                f"  {'>' if is_here else ' '} {number:>4} | {text.expandtabs(4)}".rstrip(), "bold" if is_here else "dim"
-            )
+            marker, style = (">", "bold") if is_here else (" ", "dim")
+            yield Line(f"  {marker} {number:>4} | {text.expandtabs(4)}".rstrip(), style)
         yield Line("")
     is_placed = any(frame.in_project for stack in finding.stacks for frame in stack.frames)
     for stack in (*finding.stacks[:-1][: MOST_STACKS - 1], *finding.stacks[-1:]):
@@ -144,7 +144,7 @@ def _stack_lines(stack: Stack, most_foreign: int) -> Iterator[Line]:
 
 
 def frame_lines(frames: Sequence[Frame], most_foreign: int = MOST_FRAMES) -> list[Line]:
-    """A long stack loses its middle, never the bug or the test. report.json has every frame."""
+    """Format a stack. A long one loses its middle, never the bug or the test. report.json has every frame."""
     lines = []
     for frame, repeats in groupby(trimmed(frames, most_foreign)):
         times = len(list(repeats))
@@ -157,7 +157,7 @@ def frame_lines(frames: Sequence[Frame], most_foreign: int = MOST_FRAMES) -> lis
 
 
 def trimmed(frames: Sequence[Frame], most_foreign: int = MOST_FRAMES) -> list[Frame]:
-    """The project's frames, and the call that the innermost of them made."""
+    """Keep the project's frames, and the call that the innermost of them made."""
     own = [number for number, frame in enumerate(frames) if frame.in_project]
     if not own:
         theirs = [frame for frame in frames if "_sanrig_" not in frame.module and "sanrig_inside" not in frame.file]

@@ -1,4 +1,4 @@
-"""The timings file, which lets every machine divide the tests by duration in the same way."""
+"""Reads and writes the timings file, which lets every machine divide the tests by duration in the same way."""
 
 import json
 from collections import Counter
@@ -38,13 +38,13 @@ def _seconds(value: float) -> float:
 
 
 def for_profile(timings: Timings, profile: str, variant: str) -> dict[str, float]:
-    """Another build's durations are a better guess than none."""
+    """Return a profile's durations, or else another build's, which are a better guess than none."""
     names = [f"{profile}@{variant}", profile, *sorted(timings, key=lambda name: (not name.startswith(profile), name))]
     return next((timings[name] for name in names if name in timings), {})
 
 
 def updated(summary: Summary, before: Timings) -> Timings:
-    """After a run of everything, tests that no longer exist are dropped."""
+    """Add a run's durations. After a run of everything, tests that no longer exist are dropped."""
     present = Counter(share.profile for share in summary.shares)
     partial = {s.profile for s in summary.shares if s.is_filtered or present[s.profile] < s.total or summary.problems}
     timings = {name: dict(tests) for name, tests in before.items()}

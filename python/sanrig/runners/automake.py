@@ -55,7 +55,7 @@ class _Start(NamedTuple):
 
 
 def hooks(harnesses: Sequence[Harness], root: Path, call: RunnerCall, runs_local: bool) -> Iterator[str]:
-    """Lines for every Make that `make check` starts. They select tests as `make check TESTS=...` does."""
+    """Yield lines for every Make that `make check` starts. They select tests as `make check TESTS=...` does."""
     script = call.scratch / "start-test.sh"
     names = (name for name, value in call.env.items() if str(call.logs) in value and name != "SANRIG_RUNNER")
     script.write_text(_START_TEST.format(moves="\n  ".join(map(_MOVE.format, names))))
@@ -68,7 +68,8 @@ def hooks(harnesses: Sequence[Harness], root: Path, call: RunnerCall, runs_local
         yield _override(root / harness.folder, "TESTS_ENVIRONMENT", value)
     yield "endif"
     for harness in harnesses:
-        if len(selected := harness.selected(root, call)) < len(harness.tests):
+        selected = harness.selected(root, call)
+        if len(selected) < len(harness.tests):
             yield _override(root / harness.folder, "TESTS", " ".join(selected).replace("$", "$$"))
     if not runs_local:
         yield "check-am: AM_MAKEFLAGS += -o check-local"
@@ -82,7 +83,7 @@ def _override(folder: Path, name: str, value: str) -> str:
 def results(
     harnesses: Sequence[Harness], root: Path, call: RunnerCall, consoles: Mapping[str, Callable[[], str]]
 ) -> Iterator[RunnerResult]:
-    """A result for each test that started, and for each other one that has a .trs file."""
+    """Yield a result for each test that started, and for each other one that has a .trs file."""
     root, reported = root.resolve(), set()
     for start in filter(None, map(_read_start, folders_beside(call.logs))):
         name = os.path.relpath(start.test, root)
@@ -93,9 +94,8 @@ def results(
         else:
             console = consoles[start.logs.name]() if start.logs.name in consoles else ""
             words = re.findall(rf"(?m)(X?PASS|X?FAIL|SKIP)(?:\x1b\[m)?: \S*{re.escape(start.test.name)}$", console)
-            yield RunnerResult(
-                name, start.logs.name, *verdict(words[-1:]), output=_output(start.log) if start.log else None
-            )
+            output = _output(start.log) if start.log else None
+            yield RunnerResult(name, start.logs.name, *verdict(words[-1:]), output=output)
     for harness in harnesses:
         for test, log in zip(harness.tests, harness.logs, strict=False):
             name, path = harness.id_of(test, root), root / harness.folder / log
@@ -104,7 +104,7 @@ def results(
 
 
 def verdict(words: Sequence[str]) -> tuple[Status, str]:
-    """The status of a test whose driver gave these results, and the reason where it needs one."""
+    """Return the status of a test whose driver gave these results, and the reason where it needs one."""
     if not words:
         return Status.NOT_RUN, "its test driver gave no result"
     if bad := sorted(set(words) - {"PASS", "XFAIL", "SKIP"}):
@@ -118,20 +118,22 @@ def _read_start(folder: Path) -> _Start | None:
     if len(fields) != 3:
         return None
     cwd = Path(fields[0]).resolve()
-    return _Start(folder, Path(os.path.normpath(cwd / fields[1])), cwd / fields[2] if fields[2] else None)
+    log = cwd / fields[2] if fields[2] else None
+    return _Start(folder, Path(os.path.normpath(cwd / fields[1])), log)
 
 
 def _from_files(name: str, log: Path) -> RunnerResult:
     # A TAP test may plan no cases, and the harness then counts nothing for it.
     status, note = verdict(_TRS_RESULT.findall(os.fsdecode(log.with_suffix(".trs").read_bytes())) or ["SKIP"])
     output = _output(log)
-    if note and (code := _EXIT_STATUS.search(output[-40:])):
+    code = _EXIT_STATUS.search(output[-40:])
+    if note and code:
         note = f"{note}: it exited with code {code[1].decode()}"
     return RunnerResult(name, None, status, note, 0.0, output)
 
 
 def _output(log: Path) -> bytes:
-    """The end of a test's log."""
+    """Read the end of a test's log."""
     if not log.is_file():
         return b""
     return files.tail(log, OUTPUT_LIMIT)

@@ -23,7 +23,7 @@ numbers: dict[int, int] = {}  # each test's place among them all, by the identit
 
 
 def ids_of(tests: list[Any]) -> list[str]:
-    """Meson allows a name twice."""
+    """Return a unique id for each test. Meson allows a name twice."""
     counts, seen, ids = Counter(test.name for test in tests), Counter[str](), []
     for test in tests:
         name = test.name if counts[test.name] == 1 else f"{test.suite[0]} / {test.name}"
@@ -33,7 +33,7 @@ def ids_of(tests: list[Any]) -> list[str]:
 
 
 def list_tests(harness: Any) -> bool:
-    """A test's labels are what `meson test --suite` accepts: the project, the suite, or both."""
+    """Print each test's id with the labels that `meson test --suite` accepts: the project, the suite, or both."""
     tests = harness.get_tests(errorfile=sys.stderr)
     labels = [sorted({label for suite in test.suite for label in (suite, *suite.split(":", 1))}) for test in tests]
     print(json.dumps(dict(zip(ids_of(tests), labels, strict=True))))
@@ -78,7 +78,7 @@ class TestRunner(mtest.SingleTestRunner):  # type: ignore[misc]
 
 
 def _without_valgrind(words: list[str]) -> list[str]:
-    """Valgrind cannot run code that has a sanitizer, which takes over its job."""
+    """Remove Valgrind from a command. It cannot run code that has a sanitizer, which takes over its job."""
     if os.path.basename(words[0]) != "valgrind":
         return words
     return words[next((number for number, word in enumerate(words) if number and word[:1] != "-"), 0) :]

@@ -41,7 +41,7 @@ class Program:
         return self.ended is not None and self.code is None
 
     def id(self, root: Path, tree: Path, mask: Callable[[str], str]) -> str:
-        """Its path and its arguments, the same wherever the project is built."""
+        """Return the program's test id: its path and its arguments, the same wherever the project is built."""
         command = self.invocation
         program = _LIBTOOL.sub("", command.program)
         if Path(program).is_relative_to(tree.resolve()):
@@ -56,23 +56,23 @@ class Program:
 
 @cache
 def _temporary() -> re.Pattern[str]:
-    """Matches a temporary file or folder, whose name differs in each run."""
+    """Return a pattern for a temporary file or folder, whose name differs in each run."""
     return re.compile(rf"(?<![\w/])(/tmp|{re.escape(tempfile.gettempdir())})/[^/\s]+")
 
 
 def programs_beside(runner: Path) -> list[Program]:
-    """The programs that a runner has started, in their order."""
+    """Return the programs that a runner has started, in their order."""
     found = (read_program(folder) for folder in folders_beside(runner))
     return sorted(filter(None, found), key=lambda program: (program.began, program.pid))
 
 
 def folders_beside(runner: Path) -> list[Path]:
-    """The log folders of a runner's tests."""
+    """Return the log folders of a runner's tests."""
     return [runner.with_name(name) for name in os.listdir(runner.parent) if name.startswith(f"{runner.name}.")]
 
 
 def read_program(folder: Path) -> Program | None:
-    """None for the folder of a test that its runner names, or for a record that was cut short."""
+    """Read a program's record. None for the folder of a test that its runner names, or if it was cut short."""
     name = _FOLDER.fullmatch(folder.name)
     start = folder / "program"
     end = folder / "ending"
@@ -97,6 +97,6 @@ def answer(program: Program, is_selected: bool) -> None:
 
 
 def with_console(argv: Sequence[str]) -> tuple[str, ...]:
-    """Put a shell above a command. Its output stays within reach, however the command redirects its own."""
+    """Wrap a command in a shell, whose output stays within reach however the command redirects its own."""
     console = "/proc/$$/fd/1" if HOST.has_proc else "/dev/stdout"
     return ("/bin/sh", "-c", f'SANRIG_CONSOLE={console} "$@"; exit $?', "sanrig", *argv)

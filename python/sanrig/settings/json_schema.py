@@ -53,7 +53,8 @@ def _value(kind: Any) -> Schema:
         item = _value(arguments[0])
         return {"anyOf": [{"type": "array", "items": item}, item]}
     if origin is dict:
-        return {"type": "object", "additionalProperties": _SCALAR if arguments[1] is str else _value(arguments[1])}
+        item = _SCALAR if arguments[1] is str else _value(arguments[1])
+        return {"type": "object", "additionalProperties": item}
     return _PLAIN[kind] if kind in _PLAIN else _table(kind)
 
 

@@ -37,7 +37,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_pyproject(root: Path) -> dict[str, Any]:
-    """With the tables that sanrig looks into known to be tables."""
+    """Read pyproject.toml, and check that the tables that sanrig looks into are tables."""
     document = read_toml(root / "pyproject.toml")
     tools = document.get("tool", {})
     tables = {name: document.get(name, {}) for name in ("tool", "build-system", "dependency-groups")}
@@ -50,7 +50,7 @@ def read_pyproject(root: Path) -> dict[str, Any]:
 
 
 def tool_table(document: Any) -> Any:
-    """`[tool.sanrig]`, or None."""
+    """Return `[tool.sanrig]`, or None."""
     for name in ("tool", "sanrig"):
         key = key_in(document, name) if isinstance(document, dict) else None
         if key is None:
@@ -60,5 +60,5 @@ def tool_table(document: Any) -> Any:
 
 
 def key_in(table: Any, name: str) -> str | None:
-    """The key as the file spells it."""
+    """Return a key as the file spells it."""
     return next((key for key in table if key.lower().replace("-", "_") == name), None)

@@ -15,14 +15,14 @@ SAVED = ("kind", "build_command", "test_command", "preset", "defines")
 
 
 def offer(request: Request) -> str:
-    """Empty if there is nothing to save."""
+    """Return the hint that --save would keep these options. Empty if there is nothing to save."""
     if not build_options(request) or request.archive or os.environ.get("CI") or os.environ.get("TF_BUILD"):
         return ""
     return f"Add --save to keep these build options in {_settings_file(request.directory).name}."
 
 
 def save(request: Request) -> str:
-    """Keeps the file's comments and layout. Returns what to tell the user."""
+    """Write the build options into the settings file, keeping its comments and layout. Return what to tell the user."""
     import tomlkit
 
     given = build_options(request)

@@ -32,7 +32,7 @@ _FROM_OLDER_SANRIG = (
 
 
 def prepare(request: Request, archive: Path, emit: Emit) -> preparation.Prepared:
-    """The archive says which profile and which kind of project it is."""
+    """Unpack and verify an archive's build. The archive decides the profile and the kind of project."""
     manifest = read_manifest(archive)
     request = _adopted(request, manifest, archive)
     _check_sources(manifest, request.directory, archive)
@@ -111,7 +111,7 @@ def _with_libraries(env: RunEnv, unpacker: Unpacker) -> RunEnv:
 
 
 class _UnpackedSources(Sources):
-    """The compiler's libraries are unpacked into the build folder, but are not the project's code."""
+    """The sources of an unpacked build, whose tree also holds the compiler's libraries. Those are not the project's."""
 
     def __init__(self, directory: Path, build_dir: Path, copies: Mapping[Path, Path], runtime: Path) -> None:
         super().__init__(directory, build_dir, copies)

@@ -40,7 +40,7 @@ _GCOVR_OPTIONS = (
 
 
 def reset(context: RunContext) -> None:
-    """Call before the tests: the counters on disk include earlier runs, and programs that the build ran."""
+    """Delete the counters before the tests. They include earlier runs, and programs that the build ran."""
     if context.request.archive:
         raise CannotVouch("--coverage cannot use an archive.", "Let each partition build for itself.")
     _gcov_command(context.build.toolchain)  # report a missing tool before the tests run
@@ -49,7 +49,7 @@ def reset(context: RunContext) -> None:
 
 
 def measure(context: RunContext) -> None:
-    """After the tests."""
+    """Read the counters after the tests, and emit the coverage of the project's own files."""
     build, roles = context.build, Roles(context.request.settings.test_sources)
     build.tree.announce("Reading the coverage")
     found = merged(
@@ -68,7 +68,7 @@ def _is_generated(file: str, context: RunContext) -> bool:
 
 
 def _file_parts(entry: dict[str, Any], build: Build, sources: Sources) -> Iterator[FileCoverage]:
-    """From one file of gcovr's report."""
+    """Convert one file of gcovr's report."""
     lines = [line for line in entry["lines"] if not line.get("gcovr/excluded")]
     functions = [function for function in entry["functions"] if not function.get("gcovr/excluded")]
     frame = Frame(str(build.tree.path), file=entry["file"], line=1)
@@ -91,7 +91,7 @@ def _file_parts(entry: dict[str, Any], build: Build, sources: Sources) -> Iterat
 
 
 def _cython_parts(lines: list[dict[str, Any]], file: Frame, build: Build, sources: Sources) -> Iterator[FileCoverage]:
-    """A line of Cython ran if any of the C that was made from it did."""
+    """Map the lines of generated C to Cython. A line of Cython ran if any of the C that was made from it did."""
     for line in lines:
         frame = sources.place(replace(file, function=line.get("function_name", ""), line=line["line_number"]))
         if frame.in_project and frame.file.endswith((".pyx", ".pxd", ".pxi", ".py")):
@@ -104,7 +104,7 @@ def _name(function: dict[str, Any]) -> str:
 
 
 def _read_counters(context: RunContext) -> list[dict[str, Any]]:
-    """The files of gcovr's JSON report."""
+    """Run gcovr, and return the files of its JSON report."""
     build, folder = context.build, context.build.tree.path / "gcovr"
     names = {path.relative_to(build.tree.path).parts[0] for path in _files_in(build, ".gcno")}
     if not names:
@@ -127,7 +127,10 @@ def _read_counters(context: RunContext) -> list[dict[str, Any]]:
 
 
 def _confined_gcov(build: Build, folder: Path) -> str:
-    """gcovr tries each folder above an object for the one that it was compiled in, and gcov writes where it runs."""
+    """Write a gcov wrapper that runs only inside the build tree.
+
+    gcovr tries each folder above an object for the one that it was compiled in, and gcov writes where it runs.
+    """
     tree, script = shlex.quote(str(build.tree.path.resolve())), folder / "gcov"
     run = f'exec {_gcov_command(build.toolchain)} "$@"'
     files.write_text(script, f'#!/bin/sh\ncase "$(pwd -P)/" in {tree}/*) {run};; esac\nexit 1\n')
@@ -143,7 +146,7 @@ def _files_in(build: Build, suffix: str) -> Iterator[Path]:
 
 
 def _gcov_command(toolchain: Toolchain) -> str:
-    """The format changes with the compiler's version, so its own tool comes first."""
+    """Find the gcov command. The format changes with the compiler's version, so its own tool comes first."""
     if toolchain.platform.uses_dlls or toolchain.emulator:
         raise CannotVouch("--coverage cannot measure a build for Windows or another machine.", "Leave it out.")
     compiler = Path(shutil.which(toolchain.cc[-1]) or toolchain.cc[0]).resolve()

@@ -20,5 +20,5 @@ def save_history(request: Request, tree: Tree, history: History) -> None:
 
 
 def _path(request: Request, tree: Tree) -> Path:
-    """Outside the tree, so that it outlasts a rebuild."""
+    """Return the file's path. It lies outside the tree, so that it outlasts a rebuild."""
     return cache_dir(request) / f"history-{tree.path.name}.json"

@@ -43,7 +43,9 @@ def _plain(value: object, request: Request) -> Any:
 
 def _from_project(path: Path, request: Request) -> str:
     path = Path(os.path.abspath(path))
-    return (path.relative_to(request.directory) if path.is_relative_to(request.directory) else path).as_posix()
+    if path.is_relative_to(request.directory):
+        path = path.relative_to(request.directory)
+    return path.as_posix()
 
 
 def _toml_line(key: str, value: Any) -> str:

@@ -21,7 +21,7 @@ MOST_REPORTS = 100_000
 
 
 def merge(reports: Sequence[Path], out: Path, expected: Sequence[str] = (), known: Path | None = None) -> Summary:
-    """`known` is a baseline to use in place of the one that the runs had."""
+    """Merge report folders into `out`. `known` is a baseline to use in place of the one that the runs had."""
     out, chosen = out.resolve(), baseline.read_baseline(known) if known else None
     sources = known.parent if known and chosen and _is_in_checkout(known, chosen) else None
     given = tuple(sorted(_seen_from(out, report.resolve()) for report in reports))
@@ -60,12 +60,12 @@ def _seen_from(out: Path, source: Path) -> str:
 
 
 def _is_in_checkout(baseline_file: Path, known: Baseline) -> bool:
-    """Only then can the sources tell a fixed finding from one that was not seen."""
+    """Whether the baseline lies beside its sources, which alone can tell a fixed finding from one that was not seen."""
     return any((baseline_file.parent / entry.file).is_file() for entry in known.entries)
 
 
 def _report_folders(source: Path) -> list[Path]:
-    """`source` is a report folder, its report.json, or a folder that a CI service has downloaded several into."""
+    """Find the report folders in `source`: one itself, its report.json, or a folder of a CI service's downloads."""
     if source.is_file() and source.name == "report.json":
         return [source.parent]
     children = list(_subfolders(source))
@@ -77,7 +77,7 @@ def _report_folders(source: Path) -> list[Path]:
 
 
 def _subfolders(parent: Path) -> Iterator[Path]:
-    """Without a report's logs, and the reports that `sanrig debug` and reproduce commands leave in it."""
+    """Yield a folder's subfolders, but not a report's logs, nor what `debug` and reproduce commands leave in it."""
     own = ("logs", "debug", "reproduce") if folder.holds_a_run(parent) else ()
     return (path for path in sorted(parent.glob("*/")) if path.name not in own and not owned.is_build_tree(path))
 
@@ -96,7 +96,7 @@ def _is_earlier_merge(out: Path, sources: tuple[str, ...]) -> bool:
 
 
 def _copy_logs(source: Path, target: Path) -> None:
-    """Only plain files: a link in a downloaded report could lead anywhere."""
+    """Copy a report's logs. Only plain files are copied: a link in a downloaded report could lead anywhere."""
     if source.is_symlink():
         return
     for parent, _, names in os.walk(source):
@@ -108,7 +108,7 @@ def _copy_logs(source: Path, target: Path) -> None:
 
 
 def record_baseline(request: Request, prune: bool = False) -> str:
-    """Returns what it did, in words. `prune` also drops the entries that were not seen."""
+    """Update the baseline from the last report, and say what changed. `prune` also drops entries that were not seen."""
     path, summary = request.baseline_file, _finished_report(request)
     before = baseline.read_baseline(path) if path.exists() else Baseline()
     judged = baseline.apply(summary, before, request.directory)
@@ -124,7 +124,8 @@ def record_baseline(request: Request, prune: bool = False) -> str:
 
 def record_timings(request: Request) -> str:
     path, summary = request.timings_file, _finished_report(request)
-    owned.edit(path, timings.render(timings.updated(summary, timings.read_timings(path) if path.exists() else {})))
+    before = timings.read_timings(path) if path.exists() else {}
+    owned.edit(path, timings.render(timings.updated(summary, before)))
     return f"{path} holds the durations of this report's {count(len(summary.tests), 'test')}."
 
 

@@ -68,7 +68,10 @@ def configure(request: Request, project: Project, profile: Profile, emit: Emit) 
 def prepare(
     request: Request, project: Project, profile: Profile, emit: Emit, compile: bool = True, needs_tests: bool = False
 ) -> Prepared:
-    """With `needs_tests`, a project that has none is refused before it is compiled."""
+    """Check the host, build and verify.
+
+    With `needs_tests`, a project that has none is refused before it is compiled.
+    """
     bare = check_host(request, profile, emit)
     checks_leaks = bare.has_leak_sanitizer and bare.checks_leaks
     chooser = Chooser(request, project, profile, bare.toolchain, emit, checks_leaks, needs_tests)
@@ -89,7 +92,7 @@ def prepare(
 
 
 def _build(workspace: Workspace, system: BuildSystem, bare: RunEnv) -> None:
-    """A report may be why a build fails, so it is shown then too."""
+    """Build the project. If that fails, report what the build's programs hit, which may be the cause."""
     request, tree = workspace.request, workspace.tree
     try:
         with build_logs.watching(tree):
@@ -128,7 +131,7 @@ def verified(request: Request, build: Build, bare: RunEnv) -> Prepared:
 
 
 def _audit_release(build: Build, settings: Settings, emit: Emit) -> None:
-    """Only printed. `sanrig audit` on the shipped files is what fails a release."""
+    """Print an audit of a release build. Only `sanrig audit` on the shipped files fails a release."""
     if build.profile.harden and not build.profile.sanitizers and build.all_artifacts:
         paths = [artifact.path for artifact in (build.products)]
 

@@ -1,4 +1,4 @@
-"""Whole commands: they own the folders, the reporters and the handling of errors."""
+"""Runs whole commands, and owns their folders, reporters and error handling."""
 
 import errno
 import signal
@@ -93,7 +93,7 @@ def reported(request: Request, plan: Callable[[Emit], Sequence[Run]]) -> Summary
 def preparations(
     request: Request, project: Project, emit: Emit, compile: bool
 ) -> list[Callable[[], preparation.Prepared]]:
-    """One for each profile, or the archive's."""
+    """Return a function that prepares each profile's build, or the archive's."""
     if request.archive:
         from sanrig.stages import archiving
 
@@ -180,7 +180,7 @@ def clean(request: Request) -> Iterator[str]:
 
 
 def aside(event: Event) -> None:
-    """Progress on stderr, for commands whose stdout is their result."""
+    """Print progress on stderr, for commands whose stdout is their result."""
     if isinstance(event, StageStarted | Remark):
         print(event.text, file=sys.stderr)
     elif isinstance(event, Problem):
@@ -194,7 +194,7 @@ def run_in_foreground(argv: Sequence[str], cwd: str | None = None, env: Mapping[
 
 @contextmanager
 def interrupts_ignored() -> Iterator[None]:
-    """Ctrl-C goes only to the command in the foreground, which may be a debugger."""
+    """Ignore Ctrl-C, so that it goes only to the command in the foreground, which may be a debugger."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         yield
@@ -204,7 +204,7 @@ def interrupts_ignored() -> Iterator[None]:
 
 @contextmanager
 def session(request: Request, emit: Emit, lock: bool = True) -> Iterator[None]:
-    """Locks the build folder, and ends every child process on the way out."""
+    """Lock the build folder, and end every child process on the way out."""
     with ExitStack() as stack:
         owned.adopt(request.build_dir)
         if lock:

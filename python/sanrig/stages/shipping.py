@@ -10,7 +10,7 @@ from sanrig.settings import Settings
 
 
 def ship_wheel(build: Build, settings: Settings, folder: Path) -> tuple[Path, Audit]:
-    """The symbols go to `folder/symbols`."""
+    """Write the stripped wheel into `folder` and its symbols into `folder/symbols`, and audit it."""
     if not build.installed:
         raise UsageError(
             "--wheel-dir needs a Python package.", "Use 'sanrig audit' and 'sanrig symbols' on its binaries."

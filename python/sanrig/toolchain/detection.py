@@ -20,7 +20,10 @@ _USUAL = (HOST.c_compilers, HOST.cxx_compilers)
 
 
 def detect(cc: str | None, cxx: str | None, arch: str | None, cache: Path) -> Toolchain:
-    """`cc` and `cxx` are command lines, as in CC and CXX. One that is missing follows the other."""
+    """Find and identify the compilers.
+
+    `cc` and `cxx` are commands, as in CC and CXX; a missing one follows the other.
+    """
     c_command = _locate(cc or _sibling(cxx, 0) or _first_present(*_USUAL[0]))
     cxx_command = _locate(cxx or _sibling(cc, 1) or _first_present(*_USUAL[1]))
     key = digest(c_command, cxx_command, arch, signature(c_command[0]), signature(cxx_command[0]))
@@ -34,7 +37,7 @@ def detect(cc: str | None, cxx: str | None, arch: str | None, cache: Path) -> To
 
 
 def _with_new_runtimes(toolchain: Toolchain, cache: Path) -> Toolchain:
-    """Looks again for missing runtimes once a package has been installed, as the error about them advises."""
+    """Look again for missing runtimes once a package has been installed, as the error about them advises."""
     databases = ("/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/lib/apk/db/installed")
     folders = [word[2:] for word in toolchain.cc if word.startswith("-B")]
     key = digest([signature(path) for path in (*databases, *folders)])
@@ -51,19 +54,20 @@ def _first_present(*names: str) -> str:
 
 
 def _sibling(command: str | None, language: int) -> str | None:
-    """clang++-19 for clang-19, and the other way round."""
+    """Find the compiler for the other language: clang++-19 for clang-19, and the other way round."""
     if not command:
         return None
     program, *arguments = _locate(command)
     for pair in _DRIVERS:
         head, found, tail = Path(program).name.rpartition(pair[1 - language])
-        if found and (sibling := Path(program).with_name(head + pair[language] + tail)).exists():
+        sibling = Path(program).with_name(head + pair[language] + tail)
+        if found and sibling.exists():
             return shlex.join([str(sibling), *arguments])
     return None
 
 
 def _locate(command: str) -> tuple[str, ...]:
-    """The real compiler's path and arguments, without a cache in front: the launcher adds that itself."""
+    """Return the real compiler's path and arguments, without ccache or sccache: the launcher adds that itself."""
     try:
         words = [command] if Path(command).is_file() else shlex.split(_escaped(command))
     except ValueError as error:
@@ -78,7 +82,7 @@ def _locate(command: str) -> tuple[str, ...]:
 
 
 def _escaped(command: str) -> str:
-    """On Windows a backslash separates folders, and a forward slash does the same."""
+    """Replace Windows' backslashes, which shlex would take for escapes, with forward slashes."""
     return command.replace("\\", "/") if HOST.uses_backslashes else command
 
 

@@ -40,11 +40,12 @@ def identify(compiler: tuple[str, ...]) -> Identity:
 
 
 def from_banner(banner: str) -> Identity | None:
-    """What cl.exe prints when it has no arguments."""
+    """Identify MSVC from what cl.exe prints when it has no arguments."""
     version, machine = _BANNER_VERSION.search(banner), _BANNER_MACHINE.search(banner)
     if not version:
         return None
-    return Identity("msvc", version[1], "windows", _BANNER_MACHINES[machine[1].lower()] if machine else "other")
+    processor = _BANNER_MACHINES[machine[1].lower()] if machine else "other"
+    return Identity("msvc", version[1], "windows", processor)
 
 
 def from_macros(text: str, is_cl: bool = False) -> Identity | None:

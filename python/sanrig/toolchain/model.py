@@ -56,13 +56,13 @@ class Toolchain:
 
     @property
     def label(self) -> str:
-        """Tells this toolchain's build trees from the others."""
+        """A short name that tells this toolchain's build trees from the others."""
         parts = (f"{self.family}{self.version.split('.')[0]}", self.arch, self.file and Path(self.file).stem)
         return "-".join(filter(None, parts))
 
     @property
     def c_command(self) -> tuple[str, ...]:
-        """Compiles C for the target."""
+        """The command that compiles C for the target."""
         return (*self.cc, "-m32") if self.arch == "x86" and self.family != "msvc" else self.cc
 
     def patches_c_library(self, profile: Profile) -> bool:
@@ -70,7 +70,7 @@ class Toolchain:
         return self.uses_wine and "address" in profile.sanitizers
 
     def runtime(self, sanitizers: tuple[str, ...]) -> str | None:
-        """The library that must come first in a process that uses these sanitizers."""
+        """Return the library that must come first in a process that uses these sanitizers."""
         if "leak" in sanitizers and "leak" not in self.libraries:
             return self.libraries.get("address")  # clang's LSan is only static, but ASan contains it
         return next((self.libraries.get(name) for name in ("address", "thread", "leak") if name in sanitizers), None)

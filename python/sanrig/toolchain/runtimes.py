@@ -27,7 +27,7 @@ def find_libraries(toolchain: Toolchain) -> dict[str, str]:
 
 
 def is_complete(toolchain: Toolchain) -> bool:
-    """Installing a package could bring nothing more."""
+    """Whether every runtime was found, so that installing a package could bring nothing more."""
     return toolchain.system == "linux" and toolchain.libraries.keys() >= {*_ELF_STEMS[toolchain.family], "c++"}
 
 
@@ -59,7 +59,10 @@ def _windows(toolchain: Toolchain) -> dict[str, Path | None]:
 
 
 def _dll(toolchain: Toolchain, names: tuple[str, ...]) -> Path | None:
-    """MSVC and MinGW keep theirs beside the compiler, and clang in its resource folder. -B adds a folder."""
+    """Find a DLL.
+
+    MSVC and MinGW keep theirs beside the compiler, and clang in its resource folder. -B adds a folder.
+    """
     home = Path(toolchain.cc[0]).resolve().parent
     folders = (home, home.parent / f"{toolchain.machine}-w64-mingw32" / "bin")
     nearby = (folder / name for folder in folders for name in names if (folder / name).is_file())
@@ -80,6 +83,6 @@ def _processor(toolchain: Toolchain) -> str:
 
 
 def _bits(library: Path) -> int:
-    """Without multilib, gcc answers a 32-bit question with the 64-bit file."""
+    """Return an ELF file's word size. Without multilib, gcc answers a 32-bit question with the 64-bit file."""
     with library.open("rb") as file:
         return {b"\x7fELF\x01": 32, b"\x7fELF\x02": 64}.get(file.read(5), 0)

@@ -47,7 +47,7 @@ class _File:
 
 
 def audit(paths: Iterable[Path], waive: Iterable[str] = (), *, build_tree: bool = False) -> Audit:
-    """Audits programs, libraries, wheels and folders. A damaged file is recorded, and the rest is still read.
+    """Audit programs, libraries, wheels and folders. A damaged file is recorded, and the rest is still read.
 
     `build_tree` leaves out the rule on search paths, for files that are meant to run where they were built.
     """
@@ -55,7 +55,7 @@ def audit(paths: Iterable[Path], waive: Iterable[str] = (), *, build_tree: bool 
     rules = [rule for rule in RULES.values() if not (build_tree and rule.name == "build-rpath")]
     files, without_binaries = _read_all(paths)
     formats = {image.binary.format for file in files for image in file.images}
-    found = [violation for rule in rules for file in files if (violation := _apply(rule, file))]
+    found = list(filter(None, (_apply(rule, file) for rule in rules for file in files)))
     return Audit(
         files=tuple(file.name for file in files if file.images),
         rules=tuple(rule.name for rule in rules if formats & rule.remedies.keys()),
@@ -67,7 +67,8 @@ def audit(paths: Iterable[Path], waive: Iterable[str] = (), *, build_tree: bool 
 
 
 def _apply(rule: AuditRule, file: _File) -> Violation | None:
-    seen = {image: detail for image in file.images if (detail := rule.check(image)) is not None}
+    details = {image: rule.check(image) for image in file.images}
+    seen = {image: detail for image, detail in details.items() if detail is not None}
     if not seen:
         return None
     detail = "; ".join(dict.fromkeys(filter(None, seen.values())))
@@ -82,7 +83,7 @@ def _is_waived(violation: Violation, waivers: Sequence[Waiver]) -> bool:
 
 
 def _read_all(paths: Iterable[Path]) -> tuple[list[_File], list[str]]:
-    """Reads each file once, however many links and arguments lead to it."""
+    """Read each file once, however many links and arguments lead to it."""
     listed = {path: files_in(path) for path in paths}
     read: dict[Path, list[_File]] = {}
     for files in listed.values():

@@ -1,4 +1,4 @@
-"""An audit as text or JSON."""
+"""Renders an audit as text or JSON."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ _MOST_FILES = 5
 
 
 def render(audit: Audit, *, verbose: bool = False) -> str:
-    """The rules that fired, then a summary. `verbose` adds every file, what was waived and what passed."""
+    """Render the rules that fired, then a summary. `verbose` adds every file, what was waived and what passed."""
     by_rule = groupby(audit.violations, attrgetter("rule"))
     paragraphs = [list(_fired(list(violations), verbose)) for _, violations in by_rule]
     paragraphs.append(list(_quiet_results(audit)) if verbose else [])

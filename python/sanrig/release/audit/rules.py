@@ -34,7 +34,7 @@ _BUILD_FOLDER = re.compile(r"/(src|tmp|_?build([-_.][^/]*)?|cmake-build[^/]*|_sk
 
 
 def is_build_path(entry: str) -> bool:
-    """Only a folder beside the file, or one where systems install libraries, can be counted on elsewhere."""
+    """Whether a search path is only valid where it was built: it is neither beside the file nor a system folder."""
     if _RELOCATABLE.match(entry):
         return False
     return not _INSTALLED.match(entry) or bool(_BUILD_FOLDER.search(entry))

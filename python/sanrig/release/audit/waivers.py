@@ -14,7 +14,7 @@ class Waiver:
     glob: str = "*"
 
     def covers(self, rule: str, file: str) -> bool:
-        """The glob may match any tail of the path, so a waiver holds for a folder and for the wheel made of it."""
+        """Whether this waives a rule for a file. The glob may match any tail of the path, so it fits a wheel too."""
         path = "/" + file.replace("\\", "/")
         return rule == self.rule and fnmatchcase(path, "*/" + self.glob.replace("\\", "/").removeprefix("./"))
 

@@ -14,7 +14,7 @@ from sanrig.release.symbols.wheel import split_wheel
 def split_all(
     paths: Sequence[Path], store: Store, out: Path | None, search: Sequence[Path] = ()
 ) -> Iterator[SplitResult]:
-    """Writes each binary and wheel below `out`, or over itself if that is None. Clashes are refused before any work."""
+    """Split each binary and wheel into `out`, or in place if that is None. Clashes are refused before any work."""
     own_folders = [folder.resolve() for folder in (store.root, out) if folder]
     jobs = {
         source: out / relative if out else source.resolve()
@@ -32,7 +32,7 @@ def split_all(
 
 
 def _inputs(path: Path, own_folders: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
-    """Each binary or wheel, with its place in the output. Within a folder, links and earlier output are passed over."""
+    """Yield each binary or wheel with its place in the output. In a folder, links and earlier output are skipped."""
     inner = [folder for folder in own_folders if path.resolve() in folder.parents]
     for file in files_in(path):
         if file != path and (file.is_symlink() or any(map(file.resolve().is_relative_to, inner))):

@@ -52,7 +52,10 @@ class Builds:
 
 
 def _files_for(module: str, names: Iterable[str]) -> list[str]:
-    """Windows logs spell a name in any case, and glibc names the link `libx.so.1` for the file `libx.so.1.2.3`."""
+    """Return the stored names that match a module.
+
+    Windows logs spell a name in any case, and glibc names the link `libx.so.1` for the file `libx.so.1.2.3`.
+    """
     return [name for name in names if re.fullmatch(re.escape(module.lower()) + r"(\.\d+)*", name)]
 
 

@@ -38,12 +38,14 @@ def parse_frame(line: str) -> RawFrame | None:
         return None
     if match := _SANITIZER.search(line):
         architecture, build_id = match["architecture"] or "", match["build_id"] or ""
-        build_id = build_id[:_UUID_DIGITS] if architecture else build_id  # only so much of it can be a Mach-O UUID
+        if architecture:  # only so much of it can be a Mach-O UUID
+            build_id = build_id[:_UUID_DIGITS]
         return RawFrame(match["module"], _offset(match), build_id=build_id, architecture=architecture)
     if match := _PYTHON.search(line):
         return RawFrame(match["module"], _offset(match), match["symbol"], is_return_address=True)
     match = _GLIBC.search(line) or _GLIBC_FIXED.search(line)
-    if match and (module := _path_before(line, match.start())):
+    module = _path_before(line, match.start()) if match else ""
+    if match and module:
         return RawFrame(module, _offset(match), match.groupdict().get("symbol", ""), is_return_address=True)
     if match := _WINDOWS.search(line):
         return RawFrame(match["module"], _offset(match))
@@ -55,7 +57,10 @@ def _offset(match: re.Match[str]) -> int:
 
 
 def _path_before(line: str, end: int) -> str:
-    """Loggers put their own words first, so a path starts at the first word with a slash, or else at the last word."""
+    """Return the path that ends here.
+
+    Loggers put words before it, so it starts at the first slash, or the last word.
+    """
     words = line[:end].split(" ")
     start = next((index for index, word in enumerate(words) if word.startswith(("/", "./", "../"))), -1)
     return " ".join(words[start:]).lstrip() if words[-1] else ""

@@ -25,14 +25,16 @@ class Symbolized:
 
 
 def symbolize_log(log: str, store: Store, shipped: Sequence[Path] = (), may_assume: bool = False) -> Symbolized:
-    """`shipped` names the binaries, wheels or folders that wrote the log, for frames that carry no build id.
+    """Symbolize a log. `shipped` names the binaries, wheels or folders that wrote it, for frames with no build id.
 
     With `may_assume`, any other such frame is taken to be of the store's only build of its name.
     """
     builds = Builds(store, shipped, may_assume)
     lines = re.findall(r"[^\n]*\n|[^\n]+", log)
-    raw = {line: frame for line in set(lines) if (frame := parse_frame(line))}
-    entries = {raw[line]: entry for line in lines if line in raw and (entry := builds.of(raw[line]))}
+    parsed = {line: parse_frame(line) for line in set(lines)}
+    raw = {line: frame for line, frame in parsed.items() if frame}
+    chosen = {raw[line]: builds.of(raw[line]) for line in lines if line in raw}
+    entries = {frame: entry for frame, entry in chosen.items() if entry}
     places = _look_up(entries) if entries else {}
     silent = {entry.file for entry in entries.values()} - {entries[frame].file for frame in places}
     return Symbolized(
@@ -44,7 +46,7 @@ def symbolize_log(log: str, store: Store, shipped: Sequence[Path] = (), may_assu
 
 
 def _look_up(entries: Mapping[RawFrame, DebugFile]) -> dict[RawFrame, tuple[Frame, ...]]:
-    """The calls at each address that the symbols know, innermost inlined call first."""
+    """Return the calls at each address that the symbols know, innermost inlined call first."""
     if not find_symbolizer():
         raise CannotVouch("Neither llvm-symbolizer nor addr2line is on PATH.", "Install LLVM or binutils.")
     with TemporaryDirectory(prefix="sanrig-") as folder:
@@ -64,13 +66,16 @@ def _questions(entries: Mapping[RawFrame, DebugFile], scratch: Path) -> Iterator
 
 
 def _as_the_symbolizer_counts(offset: int, base: int) -> int:
-    """Sanitizers count from a PE file's preferred address, as addr2line does; other tools count from its start."""
+    """Convert an offset for the symbolizer. Sanitizers and addr2line count from a PE file's preferred address.
+
+    Other tools count from its start.
+    """
     relative = offset - base if offset >= base else offset
     return relative if "llvm" in Path(find_symbolizer() or "").name else relative + base
 
 
 def _for_one_processor(entry: DebugFile, scratch: Path) -> Path:
-    """Given a universal file, a symbolizer would read only the part for its own host."""
+    """Extract one processor's part of a universal file, of which a symbolizer would read only its own host's."""
     if not entry.architecture:
         return entry.file
     from sanrig.core.binary.macho import thin

@@ -36,11 +36,11 @@ class SplitResult:
 
 
 class _NothingToStore(Exception):
-    """Other people's libraries, which wheels often hold, come without symbols. So this is not an error."""
+    """A binary has no symbols. That is no error: the third-party libraries in a wheel often have none."""
 
 
 def split_binary(source: Path, store: Store, destination: Path, search: Sequence[Path] = ()) -> SplitResult | None:
-    """Stores the symbols and writes the binary to ship; returns None, writing nothing, if `source` is no binary.
+    """Store the symbols and write the binary to ship. Return None, writing nothing, if `source` is no binary.
 
     `destination` may be `source` itself. PDBs and dSYMs are looked for beside it, and below the `search` folders.
     """
@@ -66,7 +66,7 @@ def writing(what: str) -> Iterator[None]:
 
 
 def _stored_earlier(image: Image, store: Store) -> Path | None:
-    """Splitting a file twice is harmless, and is not reported as a loss of its symbols."""
+    """Find the symbols that an earlier split stored, so that splitting a file twice is not reported as a loss."""
     is_stripped = image.binary.build_id and not image.has_dwarf and (image.pdb or not image.binary.has_debug_info)
     entry = store.by_build_id(image.binary.build_id) if is_stripped else None
     return entry.file if entry else None
@@ -141,7 +141,8 @@ def _make_dsym(source: Path, images: Sequence[Image], bundle: Path) -> Path:
         raise _NothingToStore("it has no debug information")
     if len(images) > 1 and not shutil.which("lipo"):  # dsymutil joins the parts with a tool of just that name
         bundle.with_name("lipo").symlink_to(tools.find("llvm-lipo")[0])
-    if problem := tools.run(tools.find("dsymutil")[0], source, "-o", bundle, also_on_path=bundle.parent):
+    problem = tools.run(tools.find("dsymutil")[0], source, "-o", bundle, also_on_path=bundle.parent)
+    if problem:
         raise CannotVouch(f"Cannot make a dSYM for {source}: {problem}", "Split it on the machine that built it.")
     if not _dwarf_in(bundle, images):  # dsymutil only warns about this
         raise _NothingToStore("its object files are gone or changed; name the folder of its dSYM with --search")
@@ -149,7 +150,7 @@ def _make_dsym(source: Path, images: Sequence[Image], bundle: Path) -> Path:
 
 
 def _dwarf_in(bundle: Path, images: Sequence[Image]) -> list[Path]:
-    """The bundle's DWARF file, if it belongs to this very build and is not hollow."""
+    """Return the bundle's DWARF file, if it belongs to this very build and holds debug information."""
     marks = [b"__debug_info\0", *(bytes.fromhex(image.binary.build_id) for image in images)]
     return [file for file in bundle.glob(f"{_DWARF_IN_BUNDLE}/*") if _holds_all(file, marks)]
 

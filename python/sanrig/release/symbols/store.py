@@ -50,7 +50,10 @@ class Store:
         return self.root / "dsym" / build_id / f"{name}.dSYM"
 
     def add(self, name: str, entry: DebugFile) -> None:
-        """Called once the debug file is in place, so the index never names a file that is not there."""
+        """Add a debug file to the index.
+
+        Call it once the file is in place, so that the index never names a missing one.
+        """
         file = entry.file.relative_to(self.root).as_posix()
         record = {"schema": SCHEMA, **asdict(_IndexRecord(file, entry.architecture, entry.base))}
         write_text(self._index(name) / f"{entry.build_id.lower()}.json", json.dumps(record) + "\n")
@@ -62,7 +65,7 @@ class Store:
         return DebugFile(build_id, path) if path.is_file() else None
 
     def names(self) -> list[str]:
-        """The file names of the stored binaries, in lower case."""
+        """Return the file names of the stored binaries, in lower case."""
         return sorted(path.name for path in self.root.glob("index/*"))
 
     def by_name(self, name: str) -> list[DebugFile]:

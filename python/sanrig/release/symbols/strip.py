@@ -17,7 +17,7 @@ def keep_only_dwarf(source: Path, destination: Path) -> None:
 
 
 def strip(source: Path, images: Sequence[Image], destination: Path) -> None:
-    """Writes a copy without debug information or local symbols, but only if it would load just as the original."""
+    """Write a copy without debug information or local symbols, but only if it would load just as the original."""
     with replacing(destination) as draft:
         if images[0].binary.format != "macho":
             _objcopy(source, "--strip-unneeded", draft)
@@ -29,7 +29,7 @@ def strip(source: Path, images: Sequence[Image], destination: Path) -> None:
 
 
 def _objcopy(source: Path, *arguments: str | Path) -> None:
-    """GNU's objcopy knows only the processors that it was built for, so each tool gets a turn."""
+    """Run objcopy. GNU's knows only the processors that it was built for, so LLVM's is tried next."""
     problems = []
     for tool in tools.find("objcopy", "llvm-objcopy"):
         problem = tools.run(tool, source, *arguments)

@@ -12,15 +12,15 @@ _TIMEOUT = 1800  # compressing gigabytes of DWARF takes minutes
 
 
 def find(*names: str) -> list[str]:
-    """Those of the tools that are installed, best first. Debian calls LLVM's tools `NAME-19` and so on."""
-    found = [path for name in names if (path := shutil.which(name) or _newest(name))]
+    """Return those of the tools that are installed, best first. Debian calls LLVM's tools `NAME-19` and so on."""
+    found = list(filter(None, (shutil.which(name) or _newest(name) for name in names)))
     if not found:
         raise CannotVouch(f"None of these tools is on PATH: {', '.join(names)}.", "Install LLVM, which has them.")
     return found
 
 
 def run(*argv: str | Path, also_on_path: Path | None = None) -> str:
-    """Returns what went wrong, or "" if nothing did."""
+    """Run a tool. Return what went wrong, or "" if nothing did."""
     # An absolute path cannot be mistaken for an option.
     words = tuple(str(word.absolute()) if isinstance(word, Path) else word for word in argv)
     path = [*os.get_exec_path(), *([str(also_on_path)] if also_on_path else [])]

@@ -28,7 +28,7 @@ _Row = tuple[str, str, int | str]
 
 
 def split_wheel(wheel: Path, store: Store, destination: Path, search: Sequence[Path] = ()) -> tuple[SplitResult, ...]:
-    """Writes the stripped wheel to the file `destination`, which may be `wheel` itself.
+    """Write the stripped wheel to the file `destination`, which may be `wheel` itself.
 
     PDBs and dSYMs are looked for in the wheel, which then loses them, and below the `search` folders.
     """
@@ -40,11 +40,8 @@ def split_wheel(wheel: Path, store: Store, destination: Path, search: Sequence[P
     ):
         record, folder = _record(source), Path(temporary)
         unpacked = {m.filename: unpack(source, m, folder) for m in source.infolist() if _is_of_interest(source, m)}
-        outcomes = [
-            outcome
-            for name, path in unpacked.items()
-            if (outcome := _split_member(f"{wheel}/{name}", path, store, (folder, *search)))
-        ]
+        results = (_split_member(f"{wheel}/{name}", path, store, (folder, *search)) for name, path in unpacked.items())
+        outcomes = list(filter(None, results))
         moved = [outcome.taken_from for outcome in outcomes if outcome.taken_from]
         dropped = {name for name, path in unpacked.items() if any(map(path.is_relative_to, moved))}
         _write(source, record, unpacked, dropped, draft)
@@ -71,7 +68,10 @@ def _split_member(name: str, path: Path, store: Store, search: Sequence[Path]) -
 
 
 def _write(source: ZipFile, record: ZipInfo, unpacked: Mapping[str, Path], dropped: set[str], path: Path) -> None:
-    """Keeps each member's place, date and permissions, so the same input gives the same bytes."""
+    """Write the new wheel.
+
+    Each member keeps its place, date and permissions, so the same input gives the same bytes.
+    """
     # A signature of the old RECORD would be false.
     left_out = dropped | {record.filename + suffix for suffix in ("", ".jws", ".p7s")}
     rows: list[_Row] = []
