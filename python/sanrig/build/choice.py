@@ -134,7 +134,8 @@ class Chooser:
             self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(way.switch)}"))
 
     def _recall(self) -> BuildStrategy | None:
-        if not (stored := files.recall(self._file, self._key)):
+        stored = files.recall(self._file, self._key)
+        if not stored:
             return None
         kind, root, switch = stored
         project = project_of(kind, self.project.directory, Path(root))

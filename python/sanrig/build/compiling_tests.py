@@ -23,7 +23,8 @@ def note_compilers(tree: Tree, env: Mapping[str, str]) -> None:
 
 def with_compilers(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
     """A test's own variables win."""
-    if not (variables := files.recall(_note(tree), "")):
+    variables = files.recall(_note(tree), "")
+    if not variables:
         return list(suites)
 
     @cache

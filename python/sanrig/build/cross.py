@@ -45,7 +45,9 @@ def toolchain_from_file(file: Path, arch: str | None, cache: Path) -> Toolchain:
     toolchain = replace(
         found, file=str(file), identity=identity, link_flags=tuple(link_flags), emulator=tuple(emulator)
     )
-    return replace(toolchain, emulator_env=_wine_variables(cache)) if toolchain.uses_wine else toolchain
+    if not toolchain.uses_wine:
+        return toolchain
+    return replace(toolchain, emulator_env=_wine_variables(cache))
 
 
 def _wine_variables(cache: Path) -> dict[str, str]:

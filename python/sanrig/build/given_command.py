@@ -38,7 +38,9 @@ class PythonCommand:
     @property
     def first_folder(self) -> str:
         """What the interpreter would put at the start of its path."""
-        return os.getcwd() if self.words[0] in ("-m", "-c") else os.path.dirname(os.path.realpath(self.words[0]))
+        if self.words[0] in ("-m", "-c"):
+            return os.getcwd()
+        return os.path.dirname(os.path.realpath(self.words[0]))
 
 
 def locate(name: str) -> str:

@@ -89,7 +89,9 @@ def can_write_cache(name: str, variable: str) -> bool:
 
 def _uv_env(cache: Path) -> dict[str, str]:
     env = {**os.environ, "NO_COLOR": "1"}
-    return env if can_write_cache("uv", "UV_CACHE_DIR") else env | {"UV_CACHE_DIR": str(cache / "uv")}
+    if can_write_cache("uv", "UV_CACHE_DIR"):
+        return env
+    return env | {"UV_CACHE_DIR": str(cache / "uv")}
 
 
 def _is_shim(path: str) -> bool:

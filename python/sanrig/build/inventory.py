@@ -122,7 +122,9 @@ def _own_allocators(facts: Binary, tables: "ElfTables") -> list[str]:
     names = [name for name, how in defined.items() if "STB_LOCAL" in how or (how and facts.kind == "program")]
     if defined[OWN_MALLOC] and OWN_MALLOC not in names:
         names.append(EXPORTED_MALLOC)
-    return [*names, OWN_DELETE] if facts.kind == "program" and tables.bindings(_OPERATOR_DELETE) else names
+    if facts.kind == "program" and tables.bindings(_OPERATOR_DELETE):
+        return [*names, OWN_DELETE]
+    return names
 
 
 def _artifact(facts: dict[str, Any]) -> Artifact:

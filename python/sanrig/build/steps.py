@@ -58,7 +58,8 @@ class Steps:
             return cls()
         paths = stored["paths"]
         compiled = {output: [paths[index] for index in inputs] for output, inputs in stored["compiled"].items()}
-        remedied, compiles_plainly = stored.get("remedied", {}), stored.get("compiles_plainly", {})
+        remedied = stored.get("remedied", {})
+        compiles_plainly = stored.get("compiles_plainly", {})
         return cls(compiled, stored["linked"], stored["failed"], stored["folders"], remedied, compiles_plainly)
 
     def save(self, tree: Tree) -> None:

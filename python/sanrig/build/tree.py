@@ -102,7 +102,9 @@ class Tree:
 
 
 def profile_of(folder: Path) -> str | None:
-    return str(name) if (name := files.recall(folder / "state" / "profile.json", "")) else None
+    if name := files.recall(folder / "state" / "profile.json", ""):
+        return str(name)
+    return None
 
 
 def first_error(output: str, limit: int = 14) -> str:

@@ -29,7 +29,8 @@ class Scripts:
         return f"{ARCHIVES}/{self.job.name}.zip"
 
     def packages(self) -> list[str]:
-        if not (names := " ".join(self.job.packages)):
+        names = " ".join(self.job.packages)
+        if not names:
             return []
         if self.job.platform != "linux":
             return [f"choco install -y --no-progress {names}" if self.is_windows else f"brew install {names}"]

@@ -165,7 +165,8 @@ def _installed_from() -> str:
 
 
 def _checked(requirement: str) -> str:
-    if not (requirement := requirement.strip()):
+    requirement = requirement.strip()
+    if not requirement:
         raise UsageError("The pipeline has to know where to install sanrig from.", _SOURCE_HINT)
     is_place = re.match(r"[./]|[^\s<>=!~;]*(/|\.whl$|\.tar\.gz$)|[\w.-]+ *@ *\S+:", requirement)
     if not is_place or requirement.startswith("-"):

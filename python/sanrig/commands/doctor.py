@@ -55,7 +55,9 @@ def examine(request: Request, echo: Echo) -> ExitCode:
     echo("Tools")
     echo(_tool_line("symbolizer", find_symbolizer(), "Findings have no lines. Install llvm or binutils."))
     echo(_tool_line("ccache", shutil.which("ccache"), "Optional: it makes fresh builds quicker."))
-    return ExitCode.CLEAN if all(works[profile.name] for profile in request.profiles) else ExitCode.CANNOT_VOUCH
+    if all(works[profile.name] for profile in request.profiles):
+        return ExitCode.CLEAN
+    return ExitCode.CANNOT_VOUCH
 
 
 def _profiles(request: Request, toolchain: Toolchain) -> list[Profile]:

@@ -54,7 +54,8 @@ def explain_environment(request: Request) -> Iterator[str]:
         project = identify(request.directory, request.settings)
     except UsageError:
         yield "# There is no project here, so nothing below comes from a build."
-        env, launch = bare_environment(profile, toolchain_without_build(request), request.settings), Launch()
+        env = bare_environment(profile, toolchain_without_build(request), request.settings)
+        launch = Launch()
     else:
         with session(request, aside):
             prepared = preparation.prepare(request, project, profile, aside)

@@ -44,7 +44,8 @@ def split(paths: tuple[Path, ...], store: Path, out: Path | None, in_place: bool
         outcomes.append(outcome)
     if not outcomes:
         raise CannotVouch("There is no program or library to split.", "Name linked files, not objects or archives.")
-    if not (stored := sum(1 for outcome in outcomes if outcome.stored)):
+    stored = sum(1 for outcome in outcomes if outcome.stored)
+    if not stored:
         raise CannotVouch("No symbols were stored.", "Build with -g (MSVC: /Z7 and /DEBUG), and do not strip.")
     click.echo(
         f"{store} has the symbols of {stored} of {len(outcomes)}." + (f" Ship the files in {out}." if out else "")
@@ -79,9 +80,9 @@ def symbolize(log: BinaryIO, store: Path, binaries: tuple[Path, ...], assume_onl
 
 
 def _describe(outcome: SplitResult) -> str:
-    return (
-        f"{outcome.file} -> {outcome.stored}" if outcome.stored else f"{outcome.file} is unchanged: {outcome.why_not}"
-    )
+    if outcome.stored:
+        return f"{outcome.file} -> {outcome.stored}"
+    return f"{outcome.file} is unchanged: {outcome.why_not}"
 
 
 def _decode(data: bytes) -> str:

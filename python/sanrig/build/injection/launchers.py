@@ -121,7 +121,9 @@ def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]
 def _gfortran(toolchain: Toolchain) -> str | None:
     """The one that belongs to this gcc, and so brings the same sanitizer runtime."""
     gcc = Path(toolchain.cc[0]).resolve()
-    return shutil.which(str(gcc.with_name(gcc.name.replace("gcc", "gfortran")))) if "gcc" in gcc.name else None
+    if "gcc" not in gcc.name:
+        return None
+    return shutil.which(str(gcc.with_name(gcc.name.replace("gcc", "gfortran"))))
 
 
 def _variables(tree: Tree, toolchain: Toolchain) -> dict[str, str]:

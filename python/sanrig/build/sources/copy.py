@@ -169,7 +169,8 @@ class SourceCopy:
         if not source:
             return
         copy.parent.mkdir(parents=True, exist_ok=True)
-        if (target := self._link_target(name, source)) is not None:
+        target = self._link_target(name, source)
+        if target is not None:
             copy.symlink_to(target)
         elif _copy_unless_left_over(source, copy, leftovers, is_edit):
             redirect_file(copy, {self._tree.native / name: origin for name, origin in self._origins.items()})

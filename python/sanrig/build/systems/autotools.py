@@ -93,7 +93,9 @@ class Autotools:
         with_stamps(tests, self._make, self._copy).save(self._tree)
 
     def result(self) -> Build | None:
-        return self._copy.own_part(self._workspace.inventory()) if listing_file(self._tree).is_file() else None
+        if not listing_file(self._tree).is_file():
+            return None
+        return self._copy.own_part(self._workspace.inventory())
 
     @cached_property
     def _goals(self) -> GoalBuilder:

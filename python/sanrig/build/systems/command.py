@@ -52,7 +52,9 @@ class OwnBuild:
         files.remember(self._tree.state("built"), "", True)
 
     def result(self) -> Build | None:
-        return self._copy.own_part(self._workspace.inventory()) if self._tree.state("built").exists() else None
+        if not self._tree.state("built").exists():
+            return None
+        return self._copy.own_part(self._workspace.inventory())
 
 
 class RegisteredTests(CTest):
@@ -82,7 +84,8 @@ class OwnCommand:
             "SANRIG_BINARY_DIR": str(built_in),
             "PATH": os.pathsep.join(_program_folders(build)),
         }
-        test, rules = Test(self.command, is_goal=runner is not None), Rules(environment=tuple(variables.items()))
+        test = Test(self.command, is_goal=runner is not None)
+        rules = Rules(environment=tuple(variables.items()))
         return [Suite(self.command, (test,), argv, folder, rules, runner=runner, reset=reset)]
 
     def no_tests(self, build: Build) -> Problem:

@@ -217,7 +217,9 @@ def _outcome(reports: list[pytest.TestReport]) -> tuple[StatusName, str]:
     # An expected failure has run. A skipped subtest leaves the rest of its test to pass.
     ran = any(r.when == "call" and (r.passed or hasattr(r, "wasxfail")) for r in reports)
     skipped = [report for report in reports if report.skipped]
-    return ("passed", "") if ran else ("skipped", _explain(skipped[0]) if skipped else "")
+    if ran:
+        return ("passed", "")
+    return ("skipped", _explain(skipped[0]) if skipped else "")
 
 
 def _explain(report: pytest.TestReport | pytest.CollectReport) -> str:

@@ -24,7 +24,9 @@ class TrialBoundaries:
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """A test with threads gets a process for each site, and collecting the other files would take longest."""
         is_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
-        return True if is_module and not collection_path.as_posix().endswith(self._only_file) else None
+        if is_module and not collection_path.as_posix().endswith(self._only_file):
+            return True
+        return None
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:

@@ -44,7 +44,8 @@ def _words(command: str) -> tuple[str, ...]:
 
 def _commands(tree: Tree) -> list[tuple[str, str]]:
     paths = (tree.native / name for name in ("CTestCustom.cmake", "CTestCustom.ctest"))
-    if not (custom := next(filter(Path.is_file, paths), None)):
+    custom = next(filter(Path.is_file, paths), None)
+    if not custom:
         return []
     script = tree.path / "ctest-custom.cmake"
     files.update_text(script, f"include([==[{custom}]==])\n" + "".join(map(_PRINT.format, _HOOKS)))

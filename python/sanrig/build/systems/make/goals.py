@@ -142,5 +142,6 @@ def _reset(build: Build, tests: MakeTests) -> None:
     for name in tests.to_remove:
         (tree.native / name).unlink(missing_ok=True)
     for name in tests.to_age:
-        if (path := tree.native / name).is_file() and not path.is_symlink():
+        path = tree.native / name
+        if path.is_file() and not path.is_symlink():
             os.utime(path, (1, 1))

@@ -46,7 +46,9 @@ class PlainMake:
         self._builder.build()
 
     def result(self) -> Build | None:
-        return self._copy.own_part(self._workspace.inventory()) if listing_file(self._tree).is_file() else None
+        if not listing_file(self._tree).is_file():
+            return None
+        return self._copy.own_part(self._workspace.inventory())
 
     @cached_property
     def _builder(self) -> "GoalBuilder":

@@ -90,10 +90,13 @@ class WheelBuilder:
     @cached_property
     def _copy(self) -> Mirror | None:
         """setuptools builds among the sources, and would use again what it finds there."""
-        return None if builds_out_of_source(self.project) else Mirror(self.project.root, self.tree.path / "source")
+        if builds_out_of_source(self.project):
+            return None
+        return Mirror(self.project.root, self.tree.path / "source")
 
     def _backend(self) -> Backend:
-        source, env = self.project.root, {**self.space.env, REUSE: str(self.tree.path / "reuse")}
+        source = self.project.root
+        env = {**self.space.env, REUSE: str(self.tree.path / "reuse")}
         if self._copy:
             self._copy.make()
             source = self._copy.path
