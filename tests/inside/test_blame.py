@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sanrig.checkers.logs.leak_log import parse_python_leaks, unchecked_in_python
-from sanrig.inside.leaks.blame import Change, ExtensionCall, culprits, story
+from sanrig.inside.leaks.blame import Change, ExtensionCall, culprits, history_stacks
 
 
 def call(function, *changes, returned=0, stored=0):
@@ -40,7 +40,10 @@ def test_the_last_release_is_the_one_too_many():
 def test_a_dropped_pointer_leads_back_to_the_line_that_stored_it():
     calls = [call(10, 11, stored=1), call(20, stored=-1)]
     assert blamed(calls, 1) == [("TAKEN_AT", 11)]
-    assert [stack.title for stack in story(calls)] == ["history: taken at", "history: dropped without a release by"]
+    assert [stack.title for stack in history_stacks(calls)] == [
+        "history: taken at",
+        "history: dropped without a release by",
+    ]
 
 
 def test_two_bugs_with_one_object_are_both_named():

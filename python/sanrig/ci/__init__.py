@@ -29,7 +29,7 @@ def render(provider: str, plan: PipelinePlan) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Writes as people do: lists indented, scripts as blocks, and no anchors."""
+    """Writes YAML as people do: lists indented, scripts as blocks, and no anchors."""
 
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)

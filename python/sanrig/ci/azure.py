@@ -34,7 +34,7 @@ def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
 
 
 def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
-    """A partition may fail or be empty: the merge gives the verdict."""
+    """Return a test job. A partition may fail or be empty: the merge gives the verdict."""
     scripts = Scripts(plan, job)
     return {
         "job": _id("test", job),
@@ -81,7 +81,7 @@ def _job(scripts: Scripts, *steps: Yaml) -> Yaml:
 
 
 def _packages(scripts: Scripts) -> Yaml:
-    """In a container, steps run as a user who is not root, and images rarely have sudo."""
+    """Return the step that installs packages. In a container it needs root, and images rarely have sudo."""
     if not scripts.job.image:
         return _run("Install packages", scripts, scripts.packages())
     as_root = f"docker exec -u 0 {_CONTAINER} bash -c {shlex.quote(scripts.joined(scripts.packages()))}"
@@ -97,7 +97,10 @@ def _task(name: str, **inputs: str) -> Yaml:
 
 
 def _publish(name: str, folder: str) -> Yaml:
-    """Unlike a pipeline artifact, a build artifact takes files from several jobs, and from a job that is run again."""
+    """Return a step that publishes a build artifact, which unlike a pipeline artifact takes files from several jobs.
+
+    It also takes them from a job that is run again.
+    """
     return _task("PublishBuildArtifacts@1", ArtifactName=name, PathtoPublish=folder)
 
 

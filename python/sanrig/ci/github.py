@@ -35,7 +35,7 @@ def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
 
 
 def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
-    """A partition may fail or be empty: the merge gives the verdict."""
+    """Return a test job. A partition may fail or be empty: the merge gives the verdict."""
     scripts, number = Scripts(plan, job), "${{ matrix.partition }}"
     return {
         "needs": f"build-{job.name}",

@@ -32,14 +32,15 @@ def _condition(plan: PipelinePlan) -> str:
 def _build(plan: PipelinePlan, job: PipelineJob) -> Yaml:
     scripts = Scripts(plan, job)
     paths = [*([scripts.archive] if job.partitions else []), *([WHEELS] if job.wheel else [])]
-    return _job("build", scripts, scripts.build()) | {
-        "cache": {"key": f"sanrig-ccache-{job.name}", "paths": [CACHE]},
-        **({"artifacts": {"paths": paths} | ({} if job.wheel else {"expire_in": "3 days"})} if paths else {}),
-    }
+    job_values = _job("build", scripts, scripts.build())
+    job_values["cache"] = {"key": f"sanrig-ccache-{job.name}", "paths": [CACHE]}
+    if paths:
+        job_values["artifacts"] = {"paths": paths} if job.wheel else {"paths": paths, "expire_in": "3 days"}
+    return job_values
 
 
 def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
-    """A partition may fail or be empty: the merge gives the verdict."""
+    """Return a test job. A partition may fail or be empty: the merge gives the verdict."""
     scripts = Scripts(plan, job)
     return _job("test", scripts, scripts.test("CI_NODE_INDEX")) | {
         "needs": [f"sanrig-build-{job.name}"],
@@ -50,7 +51,7 @@ def _test(plan: PipelinePlan, job: PipelineJob) -> Yaml:
 
 
 def _merge(plan: PipelinePlan) -> Yaml:
-    """A stage and not `needs`, which takes at most 50 jobs."""
+    """Return the merge job. It waits by its stage and not by `needs`, which takes at most 50 jobs."""
     scripts = Scripts(plan, plan.merger)
     return _job(".post", scripts, scripts.merge()) | {
         "rules": [{"if": _condition(plan), "when": "always"}],

@@ -67,7 +67,7 @@ class PipelinePlan:
 
     @property
     def merger(self) -> PipelineJob:
-        """Reports need only Python."""
+        """The job that merges the reports, which needs only Python."""
         return PipelineJob("merge", "", "linux", None, (), 0, False, (), ())
 
 
@@ -84,7 +84,8 @@ def make_plan(settings: Settings, folder: str, requirement: str, default_branch:
     named = [*_matrix(settings), *ci.job.items()]
     jobs = tuple(_job(name, wanted, settings) for name, wanted in named)
     ids = [job.name.lower().replace("-", "_") for job in jobs]
-    if twice := next((job.name for job, name in zip(jobs, ids, strict=True) if ids.count(name) > 1), None):
+    twice = next((job.name for job, name in zip(jobs, ids, strict=True) if ids.count(name) > 1), None)
+    if twice:
         raise UsageError(f"Two CI jobs are called '{twice}'.", "Rename one.")
     if not any(job.partitions for job in jobs):
         raise UsageError("The pipeline would test nothing.", "Check ci.platforms, ci.profiles and the [ci.job] tables.")
@@ -112,7 +113,7 @@ def _is_possible(profile: Profile, platform: Platform, compiler: str) -> bool:
 
 
 def _default_compiler(profile: Profile, platform: Platform) -> str | None:
-    """The platform's own, unless only clang has one of the profile's checkers."""
+    """Return "clang" if only it has one of the profile's checkers, or else None for the platform's own compiler."""
     return "clang" if platform == "linux" and lacking_checker(profile, "linux", "gcc") else None
 
 
@@ -168,7 +169,7 @@ def _usual_packages(job: PipelineJob, profile: Profile, settings: Settings) -> l
 
 
 def _check(key: str, *values: str) -> None:
-    """These go into names and expressions, where no quoting would keep them text."""
+    """Refuse values that are not plain. They go into names and expressions, where no quoting would keep them text."""
     for value in values:
         if not re.fullmatch(_FORMS[key], value, re.ASCII):
             hint = 'Write a version in quotes, such as "3.12".' if key == "python" else "Use a plain name."

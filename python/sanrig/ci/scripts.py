@@ -55,7 +55,7 @@ class Scripts:
         return [*self._set_up(), *self._cache(), self._sanrig("build", *self._project(), *outputs)]
 
     def test(self, variable: str) -> list[str]:
-        """The service puts the partition's number into that variable."""
+        """Return the commands of a test job. The service puts the partition's number into `variable`."""
         number = "1" if self.job.partitions == 1 else f"${{{'env:' * self.is_windows}{variable}}}"
         share = f'--partition "{number}/{self.job.partitions}" --report-dir "{PARTS}/{self.job.name}-{number}"'
         command = self._sanrig("test", *self._project(), "--archive", self.archive, "--variant", self.job.name)
@@ -66,12 +66,12 @@ class Scripts:
         return [self._sanrig("merge", PARTS, "--report-dir", REPORT, *expected)]
 
     def joined(self, lines: list[str]) -> str:
-        """One script, which ends at the first command that fails."""
+        """Join commands into one script, which ends at the first that fails."""
         first = "$PSNativeCommandUseErrorActionPreference = $true" if self.is_windows else "set -e"
         return "\n".join([first, *lines, ""])
 
     def _project(self) -> list[str]:
-        """Test jobs build nothing. They get these too, so that the report's commands build the same."""
+        """Return the project's options. Test jobs get them too, so that the report's commands build the same."""
         folder = f"./{self.plan.folder}" if self.plan.folder.startswith("-") else self.plan.folder
         return [*filter(None, [folder]), "-p", self.job.profile, *self.job.options]
 
@@ -88,7 +88,7 @@ class Scripts:
         ]
 
     def _cache(self) -> list[str]:
-        """The folder has to exist even if ccache never runs, or Azure fails the job when it saves the cache."""
+        """Set ccache's folder up. It has to exist even if ccache never runs, or Azure fails to save the cache."""
         if self.is_windows:
             return [f'$env:CCACHE_DIR = "$PWD/{CACHE}"', "$null = New-Item -ItemType Directory -Force $env:CCACHE_DIR"]
         return [f'export CCACHE_DIR="$PWD/{CACHE}"', 'mkdir -p "$CCACHE_DIR"']
@@ -97,7 +97,7 @@ class Scripts:
         return " ".join([f"./{HOME}/venv/{'Scripts' if self.is_windows else 'bin'}/sanrig", *map(self._quote, words)])
 
     def _quote(self, word: str) -> str:
-        """Each $ is quoted separately: GitHub and Azure expand ${{ }} and $( ) before any shell sees a quote."""
+        """Quote a word. Each $ is quoted separately: GitHub and Azure expand ${{ }} and $( ) before any shell does."""
         if not self.is_windows:
             return "\\$''".join(shlex.quote(part) if part else "" for part in word.split("$")) or "''"
         if re.fullmatch(r"--?[A-Za-z-]+|[\w.][\w./=-]*", word, re.ASCII) and not word[0].isdigit():

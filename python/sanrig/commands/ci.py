@@ -84,7 +84,7 @@ class Pipeline:
 
     @property
     def drift(self) -> str:
-        """Empty if the file is current."""
+        """The diff between the file and the settings. Empty if the file is current."""
         lines = ((self.present or "").splitlines(), self.text.splitlines())
         return "\n".join(unified_diff(*lines, str(self.path), "from the settings", lineterm=""))
 
@@ -97,7 +97,7 @@ class Pipeline:
 def generate(
     request: Request, provider: str, output: Path | None, requirement: str | None, jobs: Path | None
 ) -> Pipeline:
-    """`jobs` is a settings file whose [ci] table is used in place of the project's."""
+    """Generate the pipeline. `jobs` is a settings file whose [ci] table is used in place of the project's."""
     project = identify(request.directory, request.settings)
     folder = folder_in_repository(request.directory)
     root = request.directory.parents[folder.count("/")] if folder else request.directory
@@ -122,7 +122,7 @@ def generate(
 
 
 def _default_branch(root: Path, present: str | None) -> str:
-    """A CI job's checkout often has no branches, so the one recorded in the file is used there."""
+    """Find the default branch. A CI job's checkout often has none, so the one recorded in the file is used there."""
     if remote := _git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD"):
         return remote.removeprefix("origin/")
     if recorded := _recorded(_BRANCH, present):
@@ -143,20 +143,25 @@ def _from(root: Path, file: Path) -> str:
 
 
 def _with_jobs(settings: Settings, path: Path) -> Settings:
-    if "ci" not in (table := {key.lower(): value for key, value in read_toml(path).items()}):
-        raise UsageError(f"{path} {'has no [ci] table' if path.exists() else 'does not exist'}.", "Check --settings.")
+    table = {key.lower(): value for key, value in read_toml(path).items()}
+    if "ci" not in table:
+        fault = "has no [ci] table" if path.exists() else "does not exist"
+        raise UsageError(f"{path} {fault}.", "Check --settings.")
     return replace(settings, ci=structure(table, path).ci)
 
 
 def _recorded(label: str, text: str | None) -> str:
-    """A value in the file's heading, so that --requirement has to be given only once."""
+    """Read a value from the file's heading, so that --requirement has to be given only once."""
     with suppress(ValueError):
         return str(json.loads((text or "").partition(label)[2].partition("\n")[0]))
     return ""
 
 
 def _installed_from() -> str:
-    """See "Direct URL Data Structure" in the packaging specifications. A URL with a login is never recorded."""
+    """Return the repository that sanrig was installed from, unless its URL has a login.
+
+    See "Direct URL Data Structure" in the packaging specifications.
+    """
     with suppress(metadata.PackageNotFoundError, ValueError, KeyError):
         origin = json.loads(metadata.distribution("sanrig").read_text("direct_url.json") or "")
         if re.fullmatch(r"https://[^@?]+", origin["url"]):
@@ -176,7 +181,7 @@ def _checked(requirement: str) -> str:
 
 
 def _check_path(requirement: str, root: Path) -> None:
-    """Jobs start in the repository's root. An absolute path is taken to be on the runner."""
+    """Check that a relative path exists in the repository's root, where jobs start. An absolute one is the runner's."""
     path = re.sub(r"\[[\w, -]*\]$", "", requirement)  # without its extras
     if ":" not in path and not os.path.isabs(path) and not os.path.exists(root / path):
         raise UsageError(f"The jobs would install sanrig from {path}, which is not in {root}.", _SOURCE_HINT)

@@ -61,7 +61,7 @@ def examine(request: Request, echo: Echo) -> ExitCode:
 
 
 def _profiles(request: Request, toolchain: Toolchain) -> list[Profile]:
-    """The project's, and unless the command names some, the usual ones that this toolchain has."""
+    """Return the project's profiles, and unless the command names some, the usual ones that this toolchain has."""
     if "profiles" in request.options:
         return list(request.profiles)
     possible = (profile for profile in _USUAL if not lacking_checker(profile, toolchain.system, toolchain.family))

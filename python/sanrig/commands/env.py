@@ -48,7 +48,7 @@ def launch_in(build: Build) -> Launch:
 
 
 def explain_environment(request: Request) -> Iterator[str]:
-    """Builds what is stale, because the library path comes from the binaries."""
+    """Yield the environment as lines for a shell. It builds first, since the library path comes from the binaries."""
     profile = only_profile(request)
     try:
         project = identify(request.directory, request.settings)

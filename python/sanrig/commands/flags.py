@@ -45,7 +45,7 @@ def command(directory: str, shell: bool, **given: Any) -> None:
 
 
 def toolchain_without_build(request: Request, profile: Profile | None = None) -> Toolchain:
-    """Leaves no folder behind."""
+    """Choose the toolchain without leaving a folder behind."""
     with tempfile.TemporaryDirectory() as cache:
         return choose_toolchain(request, owned.claim(Path(cache)), profile)
 
@@ -65,7 +65,7 @@ def explain_flags(request: Request) -> Iterator[str]:
 
 
 def shell_variables(request: Request) -> Iterator[str]:
-    """CC and CXX are included, because the flags are specific to those compilers."""
+    """Yield the flags as shell variables. CC and CXX are included, because the flags are specific to them."""
     if len(request.profiles) > 1 and "profiles" in request.options:
         raise UsageError("--shell takes only one profile.", "Give -p once.")
     profile = request.profiles[0]

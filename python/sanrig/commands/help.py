@@ -17,7 +17,7 @@ class Section:
         self.title = title
 
     def option(self, *names: str, **settings: Any) -> Callable[[F], F]:
-        return click.option(*names, cls=_Option, section=self, **settings)
+        return click.option(*names, cls=_SectionOption, section=self, **settings)
 
 
 COMMON = Section("Common options")
@@ -31,20 +31,21 @@ _ORDER = (COMMON, SELECTING, CHECKING, RUNNING, BUILDING, CI, FOLDERS)
 _WIDEST_NAME = 26  # a wider one gets a line to itself
 
 
-class _Option(click.Option):
+class _SectionOption(click.Option):
     def __init__(self, *arguments: Any, section: Section, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
         self.section = section
 
 
 class SectionedCommand(click.Command):
-    """Its `epilog` holds the examples."""
+    """A command with its options in sections. Its `epilog` holds the examples."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows: dict[Section, list[tuple[str, str]]] = {section: [] for section in _ORDER}
         for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
-                rows[option.section if isinstance(option, _Option) else COMMON].append(row)
+            row = option.get_help_record(ctx) if isinstance(option, click.Option) else None
+            if row:
+                rows[option.section if isinstance(option, _SectionOption) else COMMON].append(row)
         used = [section for section in _ORDER if rows[section]]
         width = max(len(name) for section in used for name, _ in rows[section] if len(name) <= _WIDEST_NAME)
         for section in used:

@@ -11,7 +11,7 @@ MOST_LISTED = 10
 
 
 def find(request: Request, name: str) -> Finding | None:
-    """By the id of a test that showed it, or by the start of its own id, of either version."""
+    """Find a finding by the id of a test that showed it, or by the start of its own id, of either version."""
     findings = _last_findings(request)
     if of_test := [finding for finding in findings if name in finding.tests]:
         return of_test[0]

@@ -47,9 +47,8 @@ def split(paths: tuple[Path, ...], store: Path, out: Path | None, in_place: bool
     stored = sum(1 for outcome in outcomes if outcome.stored)
     if not stored:
         raise CannotVouch("No symbols were stored.", "Build with -g (MSVC: /Z7 and /DEBUG), and do not strip.")
-    click.echo(
-        f"{store} has the symbols of {stored} of {len(outcomes)}." + (f" Ship the files in {out}." if out else "")
-    )
+    advice = f" Ship the files in {out}." if out else ""
+    click.echo(f"{store} has the symbols of {stored} of {len(outcomes)}.{advice}")
 
 
 @command.command(epilog=EXAMPLES)

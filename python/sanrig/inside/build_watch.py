@@ -48,11 +48,13 @@ def _name_read(event: str, arguments: tuple[Any, ...]) -> str:
         name = str(getattr(arguments[0], "co_filename", ""))
         return name if name.endswith(".py") else ""
     is_read = event in ("os.listdir", "os.scandir") or (event == "open" and not arguments[2] & os.O_WRONLY)
-    return os.fsdecode(arguments[0]) if is_read and isinstance(arguments[0], (str, bytes, os.PathLike)) else ""
+    if is_read and isinstance(arguments[0], (str, bytes, os.PathLike)):
+        return os.fsdecode(arguments[0])
+    return ""
 
 
 def programs(command: Any) -> list[str]:
-    """Those that a command starts, unless it only asks for a version."""
+    """Return the programs that a command starts, unless it only asks for a version."""
     if isinstance(command, (str, bytes, os.PathLike)):
         parts = re.split(r"[;&|\n`]|\$\(", re.sub(r"\d?>&\d", "", os.fsdecode(command)))
         return [name for part in parts for name in programs(part.split())]

@@ -1,4 +1,4 @@
-"""What sanrig wrote about this build, and where this process logs."""
+"""Reads what sanrig wrote about this build, and writes this process's logs."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def read_json(path: str) -> Any:
 
 
 def log_folder() -> str | None:
-    """None unless sanrig is collecting logs."""
+    """Return this process's log folder, or None unless sanrig is collecting logs."""
     folder = os.environ.get("SANRIG_LOGS")
     return folder if folder and os.path.isdir(folder) else _first_log_folder
 

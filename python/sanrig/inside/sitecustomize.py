@@ -1,4 +1,4 @@
-"""Copied beside this package, and put on PYTHONPATH, to reach interpreters outside sanrig's own environment."""
+"""Starts sanrig's hook in interpreters outside its own environment. A copy of this file is put on PYTHONPATH."""
 
 import importlib
 import os
@@ -7,7 +7,7 @@ from importlib.machinery import PathFinder
 
 
 def _run_hidden_one() -> None:
-    """The interpreter may have a sitecustomize of its own."""
+    """Run the interpreter's own sitecustomize, which this one hides."""
     here = os.path.dirname(os.path.abspath(__file__))
     spec = PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if os.path.abspath(folder) != here])
     if spec and spec.loader:

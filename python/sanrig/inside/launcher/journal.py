@@ -25,7 +25,7 @@ def append(folder: str, kind: StepName, subject: str, text: str) -> None:
 
 
 def prerequisites(depfile: str) -> list[str]:
-    """The files that a compiler's make rule names, each once."""
+    """Return the files that a compiler's make rule names, each once."""
     import re  # see `reuse.py`
 
     text = re.sub(_RULE_HEAD, "", depfile.replace("\\\r\n", " ").replace("\\\n", " "))
@@ -36,7 +36,7 @@ def prerequisites(depfile: str) -> list[str]:
 
 
 def stamp(path: str | os.PathLike[str]) -> str:
-    """Changes with the file, even if its date is put back or its link is pointed elsewhere."""
+    """Return a key that changes with the file, even if its date is put back or its link is pointed elsewhere."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

@@ -57,7 +57,7 @@ def main() -> int:
 
 
 def _real_command(command: list[str], policy: LauncherPolicy) -> list[str]:
-    """CMake may hand over one of sanrig's own compiler wrappers, which must not add the flags again."""
+    """Replace one of sanrig's own compiler wrappers, which CMake may hand over, with the compiler behind it."""
     for wrapper, compiler in zip(policy["wrappers"], policy["compilers"]):  # noqa: B905
         if os.path.realpath(command[0]) == os.path.realpath(wrapper):
             return [*json.loads(compiler), *command[1:]]
@@ -65,7 +65,7 @@ def _real_command(command: list[str], policy: LauncherPolicy) -> list[str]:
 
 
 def _expanded(arguments: list[str]) -> list[str]:
-    """Meson puts a whole long command into a response file, -shared and the flags to drop included."""
+    """Expand response files. Meson puts a whole long command into one, -shared and the flags to drop included."""
     if not any(word.startswith("@") for word in arguments):
         return arguments
     import shlex
@@ -80,7 +80,7 @@ def _expanded(arguments: list[str]) -> list[str]:
 
 
 def is_probe(arguments: list[str]) -> bool:
-    """A build system's own check of the compiler, or a question to it."""
+    """Whether this is a build system's own check of the compiler, or a question to it."""
     if set(arguments) <= {"-v"} or any(re.fullmatch(f"{_PROBE}|{_QUESTION}", word) for word in arguments):
         return True
     return os.path.exists("confdefs.h") and any(re.fullmatch(_AUTOCONF_PROBE, word) for word in arguments)
@@ -98,7 +98,7 @@ def _probe(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
 
 
 def _try_own_warnings(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
-    """sanrig's flags change the warnings, so only the project's own can tell whether -Werror stops this compile."""
+    """Compile with the project's own flags, to see whether -Werror stops it. sanrig's flags change the warnings."""
     only_compiles = not {"-c", "/c", "-fsyntax-only"}.isdisjoint(arguments)
     if not any(re.fullmatch(_STRICT, word) for word in arguments) or "-" in arguments:  # stdin can be read only once
         return 0
@@ -150,7 +150,7 @@ def _compile(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int
 def _call_with_remedies(
     tool: list[str], rewritten: list[str], arguments: list[str], policy: LauncherPolicy
 ) -> tuple[int, str, list[str]]:
-    """The exit code and stderr of the last try, and the names of the remedies that it had."""
+    """Run a call, and again with each remedy that fits. Return the last exit code and stderr, and the remedies."""
     code, errors = _call([*tool, *rewritten], len(tool), policy)
     applied = []
     if code and _is_gnu(tool[-1], policy) and "-" not in arguments:  # stdin can be read only once
@@ -181,7 +181,7 @@ def _compiles_plainly(compiler: str, arguments: list[str], policy: LauncherPolic
 
 
 def _depfile_of(arguments: list[str], output: str) -> str:
-    """The one that the project asks for, if it does."""
+    """Return the depfile that the project asks for, if it does."""
     for word in arguments:
         if word.startswith(("-Wp,-MD,", "-Wp,-MMD,")):
             return word.split(",")[2]
@@ -191,7 +191,7 @@ def _depfile_of(arguments: list[str], output: str) -> str:
 
 
 def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> int:
-    """A link, or a compile that has no depfile to record."""
+    """Run a link, or a compile that has no depfile to record."""
     tool = [*(policy["cache"] if "-c" in arguments else []), compiler]
     words = _with_response_files(arguments)
     code, errors, remedies = _call_with_remedies(tool, rewritten_for(compiler, arguments, policy), arguments, policy)
@@ -213,7 +213,7 @@ def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> i
 
 
 def _list_headers(compiler: str, words: list[str], policy: LauncherPolicy) -> str:
-    """For a call that compiles and links: each of its sources would overwrite the depfile of the one before."""
+    """List the headers of a call that compiles and links, whose sources would overwrite each other's depfile."""
     import subprocess
 
     command = [compiler, *rewrite([*_without_outputs(words), "-M"], policy)]
@@ -221,7 +221,7 @@ def _list_headers(compiler: str, words: list[str], policy: LauncherPolicy) -> st
 
 
 def _without_outputs(arguments: list[str]) -> list[str]:
-    """Without the options that name the output or ask for a depfile."""
+    """Remove the options that name the output or ask for a depfile."""
     kept, rest = [], iter(arguments)
     for word in rest:
         if word in ("-o", "-MF", "-MT", "-MQ"):
@@ -241,7 +241,7 @@ def _linked_output(words: list[str]) -> str:
 
 
 def _value_of(option: str, arguments: list[str]) -> str:
-    """The last one counts. It may be joined to its option."""
+    """Return the last value of an option. It may be joined to the option."""
     for index in reversed(range(len(arguments))):
         if arguments[index].startswith(option):
             return arguments[index][len(option) :] or "".join(arguments[index + 1 : index + 2])
@@ -268,7 +268,7 @@ def _text_of(path: str) -> str:
 
 
 def _call(command: list[str], tool_words: int, policy: LauncherPolicy) -> tuple[int, bytes]:
-    """The exit code and stderr. The first `tool_words` name the tool, and cannot go into a response file."""
+    """Return a command's exit code and stderr. Its first `tool_words` cannot go into a response file."""
     if os.name == "posix":
         return _spawn(command)
     import subprocess
@@ -280,7 +280,7 @@ def _call(command: list[str], tool_words: int, policy: LauncherPolicy) -> tuple[
 
 
 def _spawn(command: list[str]) -> tuple[int, bytes]:
-    """Without subprocess, which is slow to import."""
+    """Run a command without subprocess, which is slow to import."""
     reading, writing = os.pipe()
     pid = os.posix_spawnp(command[0], command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, writing, 2)])
     os.close(writing)
@@ -303,7 +303,7 @@ def _call_with_response_file(tool: list[str], arguments: list[str], policy: Laun
 
 
 def _refusal(arguments: list[str], policy: LauncherPolicy) -> str:
-    """Delay loading is rare, so only then is the guard started."""
+    """Return why the guard refuses this link. It is started only for delay loading, which is rare."""
     text = " ".join(word for word in _with_response_files(arguments) if word != "-Xlinker")
     if "delayload" not in text.lower():
         return ""

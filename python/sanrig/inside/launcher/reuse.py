@@ -23,7 +23,7 @@ _UNLISTED_FILES = (
 
 
 def replay() -> bool:
-    """Give the result that this process's command had before, if it still holds."""
+    """Restore the object that this process's command made before, if its inputs are unchanged."""
     if REUSE not in os.environ:
         return False
     try:
@@ -41,7 +41,7 @@ def replay() -> bool:
 
 
 def keep(journal_folder: str, output: str, depfile: str, rule: str, started_ns: int) -> None:
-    """`rule` is the text of the compiler's depfile. `depfile` is where the project wants it, if it does."""
+    """Store an object. `rule` is the text of its depfile, and `depfile` where the project wants that, if it does."""
     if REUSE not in os.environ or any(word.startswith(_UNLISTED_FILES) for word in sys.argv):
         return
     inputs = []
@@ -62,7 +62,7 @@ def keep(journal_folder: str, output: str, depfile: str, rule: str, started_ns: 
 
 
 def _may_use_precompiled_header() -> bool:
-    """gcc takes one from any folder that it searches, and its depfile then leaves out the headers inside."""
+    """Whether a searched folder has a precompiled header, whose own headers gcc's depfile leaves out."""
     paths = {word.removeprefix("-I") for word in sys.argv}
     folders = {".", *paths, *map(os.path.dirname, paths)}
     return any(name.endswith(".gch") for folder in filter(os.path.isdir, folders) for name in os.listdir(folder))

@@ -20,14 +20,14 @@ _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
 
 def rewrite(arguments: list[str], policy: FlagPolicy) -> list[str]:
-    """For gcc and clang: the arguments without what the policy drops, and with what it adds."""
+    """Rewrite a call of gcc or clang: remove what the policy drops, and add its flags."""
     arguments = _without(arguments, policy["drop"])
     before, after = _additions(arguments, policy, links=STOPS_EARLY.isdisjoint(arguments))
     return _surround(before, arguments, after)
 
 
 def rewrite_cl(arguments: list[str], policy: FlagPolicy) -> list[str]:
-    """For MSVC and clang-cl, which hand what follows /link to the linker."""
+    """Rewrite a call of MSVC or clang-cl, which hand what follows /link to the linker."""
     end = next((i for i, word in enumerate(arguments) if word in ("/link", "-link")), len(arguments))
     compiling = _surround(policy["default"], _without(arguments[:end], policy["drop"]), policy["compile"])
     stops_early = any(re.fullmatch(r"[/-](c|E|EP|P|Zs)", word) for word in arguments[:end])
@@ -35,12 +35,12 @@ def rewrite_cl(arguments: list[str], policy: FlagPolicy) -> list[str]:
 
 
 def rewrite_link(arguments: list[str], policy: FlagPolicy) -> list[str]:
-    """For link.exe and lld-link."""
+    """Rewrite a call of link.exe or lld-link."""
     return [*_without(arguments, policy["drop"]), *policy["link"]]
 
 
 def rewrite_nvcc(arguments: list[str], policy: FlagPolicy) -> list[str]:
-    """nvcc refuses flags that it does not know, so the host compiler's go through -Xcompiler."""
+    """Rewrite a call of nvcc. It refuses flags that it does not know, so the host compiler's go through -Xcompiler."""
     arguments = _without(_one_host_flag_each(arguments), [f"(?:-Xcompiler=)?(?:{drop})" for drop in policy["drop"]])
     before, after = _additions(arguments, policy, links=_NVCC_STOPS_EARLY.isdisjoint(arguments))
     own = [flag for flag in policy["cuda"] if flag != "-lineinfo" or "-G" not in arguments]  # -G includes it
@@ -48,7 +48,7 @@ def rewrite_nvcc(arguments: list[str], policy: FlagPolicy) -> list[str]:
 
 
 def _additions(arguments: list[str], policy: FlagPolicy, links: bool) -> tuple[list[str], list[str]]:
-    """What goes before the project's arguments, and what after."""
+    """Return what goes before the project's arguments, and what after."""
     compiles = not links or any(SOURCE.fullmatch(word) or _FORTRAN.fullmatch(word) for word in arguments)
     return policy["default"] if compiles else [], [
         *policy["target"],
@@ -60,7 +60,7 @@ def _additions(arguments: list[str], policy: FlagPolicy, links: bool) -> tuple[l
 
 
 def _own_objects(arguments: list[str], policy: FlagPolicy) -> list[str]:
-    """sanrig's objects suit an ordinary program or library for the profile's own target."""
+    """Return sanrig's objects to link. They suit only an ordinary program or library for the profile's own target."""
     is_other_target = "-m32" in arguments and "-m32" not in policy["target"]
     if is_other_target or not _NO_OBJECTS.isdisjoint(arguments):
         return []
@@ -87,7 +87,7 @@ def _without(arguments: list[str], patterns: list[str]) -> list[str]:
 
 
 def _one_host_flag_each(arguments: list[str]) -> list[str]:
-    """`-Xcompiler -a,-b` becomes `-Xcompiler=-a -Xcompiler=-b`, so that each can be dropped."""
+    """Split `-Xcompiler -a,-b` into `-Xcompiler=-a -Xcompiler=-b`, so that each can be dropped."""
     result, words = [], iter(arguments)
     for word in words:
         option, equals, flags = word.partition("=")
@@ -101,7 +101,7 @@ def _one_host_flag_each(arguments: list[str]) -> list[str]:
 
 
 def _for_host(flags: list[str]) -> list[str]:
-    """nvcc splits at commas, so `-fsanitize=address,undefined` has to be two flags."""
+    """Wrap the host compiler's flags for nvcc. It splits at commas, so `-fsanitize=address,undefined` becomes two."""
     result = []
     for flag in flags:
         if flag.startswith("-Wl,"):

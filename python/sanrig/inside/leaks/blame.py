@@ -46,7 +46,7 @@ class Culprit:
 
 
 def culprits(calls: Sequence[ExtensionCall], drift: int, must_match: bool = False) -> list[Culprit]:
-    """The functions whose calls account for the drift. With `must_match`, only if they account for exactly that."""
+    """Return the functions whose calls account for the drift. With `must_match`, only if they do so exactly."""
     found = [_culprit(group, calls) for group in _by_function(calls) if _surplus(group) * drift > 0]
     if sum(each.amount for each in found) == drift:
         return found
@@ -58,10 +58,15 @@ def culprits(calls: Sequence[ExtensionCall], drift: int, must_match: bool = Fals
     return ranked[-1:]
 
 
-def doubt(calls: Sequence[ExtensionCall], drift: int) -> str:
-    """A note for the reader. Stores into static variables are not seen, so an innocent function can look the same."""
+def ambiguity_note(calls: Sequence[ExtensionCall], drift: int) -> str:
+    """Return a note if another function changed the count alike.
+
+    Stores into static variables are not seen, so a correct function can look the same.
+    """
     equals = sum(_surplus(group) == drift for group in _by_function(calls))
-    return "Another function in the history changed the count alike, and may be the one at fault." if equals > 1 else ""
+    if equals > 1:
+        return "Another function in the history changed the count alike, and may be the one at fault."
+    return ""
 
 
 def _by_function(calls: Sequence[ExtensionCall]) -> list[list[ExtensionCall]]:
@@ -98,7 +103,7 @@ def _culprit(group: list[ExtensionCall], calls: Sequence[ExtensionCall]) -> Culp
 
 
 def _unpaired(call: ExtensionCall) -> tuple[list[Change], list[Change]]:
-    """The lines that took references which the call did not release, and those that released what it did not take."""
+    """Return the references that a call took and did not release, and those that it released and did not take."""
     taken: list[Change] = []
     released: list[Change] = []
     for change in call.changes:
@@ -113,13 +118,13 @@ def _unpaired(call: ExtensionCall) -> tuple[list[Change], list[Change]]:
 
 
 def _partner(taken: list[Change], release: Change) -> int:
-    """A line that calls into the interpreter mostly releases what it has itself taken."""
+    """Return the index of the reference that a release undoes: mostly one that the same line has taken."""
     recent = range(len(taken) - 1, max(len(taken) - 50, -1), -1)
     return next((index for index in recent if taken[index].line == release.line), -1)
 
 
-def story(calls: Sequence[ExtensionCall]) -> tuple[LoggedStack, ...]:
-    """Who took, released, returned and dropped references, in the order in which each first did."""
+def history_stacks(calls: Sequence[ExtensionCall]) -> tuple[LoggedStack, ...]:
+    """List who took, released, returned and dropped references, in the order in which each first did."""
     totals: dict[tuple[str, Native], int] = defaultdict(int)
     for call in calls:
         for change in call.changes:

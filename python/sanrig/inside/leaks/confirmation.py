@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from os.path import basename
 
-from .blame import culprits, doubt, story
+from .blame import ambiguity_note, culprits, history_stacks
 from .counts import Counts, every_object
 from .growth import GROWTH_RUNS, find_growth
 from .heap import Block, BlockOrigin, report_blocks
@@ -96,13 +96,13 @@ class Confirmation:
         counts = Counts(self._heap, [])
         for part in filter(None, [self._everything, self._check.project_counts, self._check.nearby_counts]):
             counts.join(part)
-        self._helper.disturbed()
+        self._helper.over_released()
         counts.restart()
         run()
         counts.drift()
-        disturbed = self._helper.disturbed()
+        over_released = self._helper.over_released()
         self._references.examine_drift(test, counts, serial, run)
-        self._references.examine_freed(test, disturbed, run)
+        self._references.examine_freed(test, over_released, run)
         return True
 
     def _want_stacks(self, seen: list[BlockGroup]) -> None:
@@ -161,7 +161,7 @@ class Confirmation:
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for each, history in zip(seen, histories):  # noqa: B905
             made_by = own_frames(each.site.native)
-            site = replace(each.site, history=story(history.calls), note="" if made_by else history.note)
+            site = replace(each.site, history=history_stacks(history.calls), note="" if made_by else history.note)
             for culprit in culprits(history.calls, 1)[:1]:
                 is_maker = history.calls[0].surplus > 0 and (
                     own_frames(culprit.stack)[:1] == made_by[:1] or culprit.kind != "TAKEN_AT"
@@ -169,7 +169,7 @@ class Confirmation:
                 if made_by and is_maker:
                     self._lost_at_birth.add(origin(site))
                 elif not made_by or history.calls[0].stored <= 0:
-                    note = f"{doubt(history.calls, 1)} {history.note}".strip()
+                    note = f"{ambiguity_note(history.calls, 1)} {history.note}".strip()
                     site = replace(site, taken_at=culprit.stack, python=culprit.python, note=note)
             each.site = site
 

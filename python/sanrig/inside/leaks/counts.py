@@ -1,4 +1,4 @@
-"""Which objects' reference counts are watched, and how far they drift."""
+"""Chooses the objects whose reference counts are watched, and measures how far the counts drift."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ _CLOSED = (type, ModuleType, FunctionType, dict, *_SEQUENCES)  # they lead to ev
 
 
 class Counts:
-    """Objects are known by address, so that watching keeps none alive."""
+    """The reference counts of some objects. They are known by address, so that watching keeps none alive."""
 
     def __init__(self, heap: Heap, objects: list[Any]) -> None:
-        """Empties the list, whose references would count. Call `restart` next."""
+        """Watch the objects, and empty the list, whose references would count. Call `restart` next."""
         self._helper = heap.helper
         self._buffer = bytearray()
         self._moved: dict[int, int] = defaultdict(int)
@@ -36,7 +36,7 @@ class Counts:
         self.watch(objects)
 
     def watch(self, objects: list[Any]) -> None:
-        """In place of those so far. Call `skip` or `restart` next."""
+        """Watch these objects in place of those so far. Call `skip` or `restart` next."""
         self._buffer = self._helper.watch(objects)
         objects.clear()
 
@@ -50,11 +50,11 @@ class Counts:
         self.skip()
 
     def skip(self) -> None:
-        """What has changed since the last look does not count."""
+        """Ignore what has changed since the counts were last read."""
         self._helper.skip_changes(self._buffer)
 
     def drift(self) -> dict[int, int]:
-        """The change in each living object's count since the start."""
+        """Return the change in each living object's count since the start."""
         changes = self._helper.changes(self._buffer)
         for address, change, is_alive in set(changes):  # an object may be watched twice
             self._moved[address] += change
@@ -64,18 +64,18 @@ class Counts:
         return {address: change for address, change in self._moved.items() if change}
 
     def is_explained(self) -> bool:
-        """Each count has risen by just the pointers to its object in the new blocks."""
+        """Whether each count has risen by just the pointers to its object in the new blocks."""
         return all(change == held for _, change, held in self.changes_and_holders())
 
     def changes_and_holders(self) -> list[tuple[int, int, int]]:
-        """For each object that has drifted: its address, the change, and the pointers to it in the new blocks."""
+        """Return each drifted object's address, its change, and the pointers to it in the new blocks."""
         drift = self.drift()
         held = holders(self._helper, drift, self.serial) if drift else {}
         return [(address, drift[address], count) for address, count in held.items()]
 
 
 def holders(helper: Any, addresses: Iterable[int], where: int | list[tuple[int, int]]) -> dict[int, int]:
-    """The pointers to each object: in the blocks that came after a serial, or in some mappings."""
+    """Count the pointers to each object: in the blocks that came after a serial, or in some mappings."""
     ordered = sorted(addresses)
     return dict(zip(ordered, helper.holders(ordered, where)))  # noqa: B905
 
@@ -111,7 +111,7 @@ class ProjectObjects:
 
 
 def _is_shared(name: object, value: object) -> bool:
-    """Others use these too, so their counts move all the time."""
+    """Whether other code uses this object too, so that its count moves all the time."""
     if type(value) is str:
         return len(value) < 2 or (str(name).startswith("__") and name != "__version__")
     if type(value) is int:
@@ -120,7 +120,10 @@ def _is_shared(name: object, value: object) -> bool:
 
 
 def fill_attribute_cache() -> None:
-    """Its empty slots hold None, whose count would fall as a test fills them. Each change of a type takes the next."""
+    """Fill CPython's attribute cache. Its empty slots hold None, whose count would fall as a test fills them.
+
+    Each change of a type takes the next slot.
+    """
 
     class Filler:
         value = 0
@@ -140,7 +143,7 @@ def constants_of(code: CodeType) -> list[Any]:
 
 
 def _names_in(code: CodeType) -> tuple[str, ...]:
-    """Also those in its lambdas and comprehensions."""
+    """Return the names that code uses, with those in its lambdas and comprehensions."""
     names = code.co_names
     for constant in code.co_consts:
         if type(constant) is CodeType:
@@ -149,7 +152,10 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 
 def nearby(function: object, arguments: Iterable[Any]) -> list[Any]:
-    """A test's arguments and constants, the globals and attributes that it names, and the first of what those hold."""
+    """Collect the objects that a test is likely to touch.
+
+    They are its arguments and constants, the globals and attributes that it names, and the first of what those hold.
+    """
     roots, scopes = [*SINGLETONS, *arguments], []
     if type(function) is MethodType:
         owners = function.__self__, *type(function.__self__).__mro__
@@ -173,7 +179,7 @@ def nearby(function: object, arguments: Iterable[Any]) -> list[Any]:
 
 
 def code_of(function: object) -> tuple[int, ...]:
-    """The same for the tests that one function's parameters give, and whatever decorators wrap it."""
+    """Return a key that is the same for all the parametrized tests of one function, whatever decorators wrap it."""
     if type(function) is MethodType:
         function = function.__func__
     codes: list[int] = []
@@ -189,7 +195,7 @@ def _is_pytests(thing: object) -> bool:
 
 
 def _contents(thing: Any) -> list[Any]:
-    """Runs none of the project's Python code."""
+    """Return the first objects that a container or an instance holds, without running the project's Python code."""
     kind = type(thing)
     try:
         if kind is dict:
@@ -203,14 +209,14 @@ def _contents(thing: Any) -> list[Any]:
 
 
 def every_object(heap: Heap) -> list[Any]:
-    """All that the collector leads to. It must not be frozen."""
+    """Return every object that the garbage collector leads to. It must not be frozen."""
     found = gc.get_objects()
     heap.helper.add_untracked(found)
     return found
 
 
 def measuring_code(heap: Heap) -> set[int]:
-    """The addresses of the functions that read counts. Running, they hold themselves."""
+    """Return the addresses of the functions that read counts. While they run, they hold references to themselves."""
     methods = Counts.restart, Counts.skip, Counts.drift
     parts = [*methods, *(method.__code__ for method in methods), heap.helper.changes, heap.helper.skip_changes]
     return set(map(id, parts))

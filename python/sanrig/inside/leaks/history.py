@@ -27,7 +27,7 @@ class WatchedObject(NamedTuple):
     address: int = 0
     birth: Birth = (0, 0, 0)
     offset: int = 0  # of the object in its block
-    is_doomed: bool = False
+    expects_free: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _code_ranges(heap: Heap, extensions: set[str]) -> tuple[list[tuple[int, int]
 
 
 def _blocks_faults() -> bool:
-    """A thread that has blocked SIGSEGV would end the process as it entered an extension."""
+    """Whether a thread has blocked SIGSEGV, and so would end the process as it entered an extension."""
     for path in glob.glob("/proc/self/task/*/status"):
         with suppress(OSError), open(path, "rb") as file:
             blocked = next(int(line.split()[1], 16) for line in file if line.startswith(b"SigBlk:"))

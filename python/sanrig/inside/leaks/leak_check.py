@@ -28,39 +28,44 @@ _SINGLETON_IDS = set(map(id, SINGLETONS))
 
 
 class LeakCheck:
-    """The check that is switched off."""
+    """The interface of the leak check, which does nothing. It is used when the check is off."""
 
     @staticmethod
     def start(mode: str, say: Say, output: int) -> LeakCheck:
         whole_process.name_test("" if mode != "off" else None)
         try:
-            return LeakCheck() if mode == "off" else ActiveLeakCheck(Heap(output), mode == "growth", say)
+            if mode == "off":
+                return LeakCheck()
+            return ActiveLeakCheck(Heap(output), mode == "growth", say)
         except CheckFailed as error:
             say("problem", "", f"Leaks in Python tests could not be checked: {error}.")
             return LeakCheck()
 
     def settle(self) -> None:
-        """Called once the tests are collected. A forked child then spends no time on what they imported."""
+        """Freeze what collection has imported, so that a forked child's garbage collector spends no time on it."""
         gc.collect()
         gc.freeze()
 
     @contextmanager
     def watching(self, test: str, mode: ModeName, traced: bool) -> Iterator[None]:
-        """Around a test with its fixtures."""
+        """Watch a test together with its fixtures."""
         yield
 
     def call(
         self, body: Callable[[], object], find_nearby: Callable[[], list[Any]], code: tuple[int, ...] = ()
     ) -> None:
-        """Calls the test itself. `code` is from `counts.code_of`."""
+        """Call the test's own code. `code` is from `counts.code_of`."""
         __tracebackhide__ = True
         body()
 
     def note_failure(self) -> None:
-        """The latest test failed. Its traceback moves counts, and that alone is no reason to repeat it."""
+        """Note that the latest test failed. Its traceback moves counts, and that alone is no reason to repeat it."""
 
     def lend_tag(self) -> tuple[Callable[[], None], Callable[[], None]]:
-        """Two functions to call later. What is allocated between them belongs to the test that is running now."""
+        """Return two functions to call later.
+
+        What is allocated between them belongs to the test that is running now.
+        """
         return lambda: None, lambda: None
 
 
@@ -77,11 +82,11 @@ class ActiveLeakCheck(LeakCheck):
         self._is_calling = self._has_refrozen = self._has_raised = False
         self.drifting: dict[str, str] = {}  # by test: how, if only singletons drift
         self.over_releasing: set[str] = set()
-        self._cushioned: list[Any] = []
+        self._with_margin: list[Any] = []
         heap.on_import = self._on_import
         whole_process.watch_forks(heap)
         for singleton in () if IS_FREE_THREADED else SINGLETONS:
-            self.cushion(singleton)
+            self.add_count_margin(singleton)
 
     def settle(self) -> None:
         self._watch_project()
@@ -90,10 +95,10 @@ class ActiveLeakCheck(LeakCheck):
         if not IS_FREE_THREADED:  # whose objects have to be found again, for LSan
             gc.freeze()
 
-    def cushion(self, thing: object) -> None:
-        """Releasing it too often would end the process, with nothing to show for it."""
-        self._cushioned.append(thing)
-        self.heap.helper.cushion(thing)
+    def add_count_margin(self, thing: object) -> None:
+        """Raise an object's count by a wide margin. Releasing it too often would end the process without a report."""
+        self._with_margin.append(thing)
+        self.heap.helper.add_count_margin(thing)
 
     @contextmanager
     def watching(self, test: str, mode: ModeName, traced: bool) -> Iterator[None]:
@@ -135,7 +140,10 @@ class ActiveLeakCheck(LeakCheck):
             self._is_calling, self._has_raised = False, sys.exc_info()[0] is not None
 
     def _judge_nearby(self, counts: Counts, code: tuple[int, ...]) -> None:
-        """New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict."""
+        """Note a test whose nearby objects' counts have drifted.
+
+        New pointers excuse nothing here: the test's arguments leave stale ones, as in a recycled dict.
+        """
         if counts.drift():
             gc.collect(1)  # the test's garbage still holds what it used
         drifted = counts.drift().keys()
@@ -161,7 +169,7 @@ class ActiveLeakCheck(LeakCheck):
         if self._mode == "confirm":
             for thing in objects:
                 if not self.heap.helper.tag_of_object(thing):
-                    self.cushion(thing)
+                    self.add_count_margin(thing)
         elif sys.version_info < (3, 12):
             gc.collect(1)  # or old garbage, freed during the test, would release None
         return objects
@@ -171,7 +179,7 @@ class ActiveLeakCheck(LeakCheck):
             gc.collect(1)  # a deallocator's mistake shows only once it has run
             if not self.project_counts.is_explained():
                 self.drifting[test] = ""
-        if self.heap.helper.disturbed():
+        if self.heap.helper.over_released():
             self.over_releasing.add(test)
 
     def _watch_project(self) -> None:
@@ -179,7 +187,7 @@ class ActiveLeakCheck(LeakCheck):
             self.project_counts.watch(self.project.gather())
 
     def _on_import(self, has_ended: bool) -> None:
-        """What an import does to counts is no part of the test."""
+        """Leave out what an import does to counts, which is no part of the test."""
         if has_ended:
             self._watch_project()
         for counts in [self.project_counts, *([self.nearby_counts] if self._is_calling else [])]:
@@ -202,7 +210,7 @@ class ActiveLeakCheck(LeakCheck):
         self.heap.set_tag(tag, tag in self.traced)
 
     def collect(self) -> None:
-        """Frees the garbage of the run before, and empties every free list."""
+        """Free the garbage of the run before, and empty every free list."""
         started = time.process_time()
         gc.collect()
         is_slow = time.process_time() - started > SLOW_COLLECTION  # a big fixture or import must not slow every test
@@ -220,7 +228,7 @@ class ActiveLeakCheck(LeakCheck):
             self._has_refrozen = True
 
     def leaked(self) -> list[Block] | None:
-        """None if LSan could not tell."""
+        """Return the leaked blocks, or None if LSan could not tell."""
         if self._has_refrozen:
             gc.unfreeze()
         try:

@@ -1,4 +1,4 @@
-"""Which code is under test: the project's, or with `sanrig leaks`, that of every installed package."""
+"""Decides which code is under test: the project's, or with `sanrig leaks`, that of every installed package."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def mappings() -> list[Mapping]:
 
 
 def tests_installed_packages() -> bool:
-    """They were not built for this run, and what they lose once as they set themselves up is no finding."""
+    """Whether the code under test was installed, not built for this run. Then one-time set-up is no finding."""
     return bool(config.host().as_installed)
 
 
@@ -70,7 +70,10 @@ def has_loaded_own_code() -> bool:
 
 
 def own_extensions(names: Iterable[str]) -> dict[str, ModuleType]:
-    """Those among the named modules, by their files. No attribute is looked up, which would wake a lazy module."""
+    """Return the project's extensions among the named modules, by their files.
+
+    No attribute is looked up, which would wake a lazy module.
+    """
     found: dict[str, ModuleType] = {}
     for module in map(sys.modules.get, names):
         if module is not None and issubclass(type(module), ModuleType):
@@ -81,7 +84,7 @@ def own_extensions(names: Iterable[str]) -> dict[str, ModuleType]:
 
 
 def is_own_line(python: tuple[Python, ...]) -> bool:
-    """The innermost Python line is in the project's tests or packages."""
+    """Whether the innermost Python line is in the project's tests or packages."""
     if not python:
         return False
     file, _, function = python[0]
@@ -91,5 +94,7 @@ def is_own_line(python: tuple[Python, ...]) -> bool:
     site = _real(host.site or os.devnull) + os.sep
     if path.startswith(site):
         top = path[len(site) :].split(os.sep)[0].removesuffix(".py")
-        return top not in ("_pytest", "pluggy", "hypothesis") if tests_installed_packages() else top in host.packages
+        if tests_installed_packages():
+            return top not in ("_pytest", "pluggy", "hypothesis")
+        return top in host.packages
     return os.path.isfile(path) and not path.startswith((os.path.dirname(os.__file__), _real(config.HERE)))

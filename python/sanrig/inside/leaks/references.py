@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .blame import Culprit, culprits, doubt, story
+from .blame import Culprit, ambiguity_note, culprits, history_stacks
 from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
 from .evidence import LeakKind, LoggedStack, report_references
 from .heap import Birth, name_of
@@ -31,7 +31,10 @@ class References:
         self._proved: set[tuple[int, tuple[Native, ...]]] = set()
 
     def examine_drift(self, test: str, counts: Counts, serial: int, run: Run) -> None:
-        """`counts` has seen the test's latest run, which was not its first. `serial` is from before the first."""
+        """Report the counts that drift in each run of a test.
+
+        `counts` has seen the test's latest run, which was not its first. `serial` is from before the first.
+        """
         self._ignored.add(id(self._check.tests[-1]))  # sanrig keeps the name once for each run
         drift = self._steady_drift(counts, serial, run)
         untraced = []
@@ -48,14 +51,14 @@ class References:
         self._trace(test, untraced[:OBJECT_LIMIT], counts, run)
 
     def _steady_drift(self, counts: Counts, serial: int, run: Run) -> dict[int, tuple[int, int, int]]:
-        """For each object that drifts again: the change, the part that nothing holds, and its instances freed."""
+        """Return for each object that drifts again its change, the part that nothing holds, and its freed instances."""
         before = {address: change for address, change in counts.drift().items() if address not in self._ignored}
         if sys.version_info < (3, 12) and (before or self._check.tests[-1] in self._check.drifting):
             before.setdefault(id(None), 0)  # in one run, a stray gain may hide a loss
         if not before:
             return {}
         for address in [address for address, change in before.items() if change < 0]:
-            self._check.cushion(self._helper.object_at(address))
+            self._check.add_count_margin(self._helper.object_at(address))
         held = holders(self._helper, before, serial)
         freed = {address: self._helper.freed_instances(address) for address in before}
         after = _measure(counts, run)
@@ -72,7 +75,7 @@ class References:
         return found
 
     def _deallocator(self, thing: Any) -> Native | None:
-        """Each instance of a heap type holds the type, and its deallocator has to release that reference."""
+        """Return a heap type's deallocator. Each instance holds a reference to the type, which it has to release."""
         if not issubclass(type(thing), type) or not thing.__flags__ & HEAP_TYPE:
             return None
         frames = (self._heap.locate(self._helper.slots_of(kind)[0]) for kind in thing.__mro__)
@@ -84,28 +87,31 @@ class References:
         for (thing, _, surplus), history in zip(drifting, histories):  # noqa: B905
             is_busy = any(thing is singleton for singleton in SINGLETONS)
             found = culprits(history.calls, surplus, must_match=is_busy and history.is_whole)
-            is_innocent = not found and history.is_whole  # mostly pytest, adding to a list of its own
-            if is_innocent or not self._is_unheld(thing, surplus, found, counts, run):
+            is_others = not found and history.is_whole  # mostly pytest, adding to a list of its own
+            if is_others or not self._is_unheld(thing, surplus, found, counts, run):
                 if found:
                     reason = f"The count of {describe(thing)} drifts, and so does the number of pointers to it."
                     self._check.say("library-allocation", test, reason)
                 continue
             if not found:
                 self._set_aside(test, f"The count of {describe(thing)} drifts", history)
-            note = f"{doubt(history.calls, surplus)} {history.note}".strip()
-            for culprit in self._forgetful_deallocator(thing, history, surplus) or found:
-                self._report(test, thing, culprit, story(history.calls), note)
+            note = f"{ambiguity_note(history.calls, surplus)} {history.note}".strip()
+            for culprit in self._leaking_deallocator(thing, history, surplus) or found:
+                self._report(test, thing, culprit, history_stacks(history.calls), note)
 
-    def _forgetful_deallocator(self, thing: Any, history: CountHistory, surplus: int) -> list[Culprit]:
-        """If freed instances kept their type's reference, the lines that made them are innocent."""
+    def _leaking_deallocator(self, thing: Any, history: CountHistory, surplus: int) -> list[Culprit]:
+        """Blame the deallocator if freed instances kept their type's reference, and not the lines that made them."""
         deallocator = self._deallocator(thing)
         has_dropped = any(call.stored < 0 < call.surplus for call in history.calls)
-        return (
-            [Culprit("DEALLOCATOR", (deallocator,), (), surplus)] if deallocator and has_dropped and surplus > 0 else []
-        )
+        if deallocator and has_dropped and surplus > 0:
+            return [Culprit("DEALLOCATOR", (deallocator,), (), surplus)]
+        return []
 
     def _is_unheld(self, thing: Any, surplus: int, found: list[Culprit], counts: Counts, run: Run) -> bool:
-        """The last resort, being slow: a holder may be a spare slot of a container that is older than the test."""
+        """Whether nothing in memory holds the surplus references. It is slow, and so comes last.
+
+        A holder may be a spare slot of a container that is older than the test.
+        """
         keys = {(id(thing), culprit.stack) for culprit in found}
         if keys and keys <= self._proved:
             return True
@@ -123,26 +129,29 @@ class References:
         return False
 
     def _all_holders(self, thing: Any, sign: int) -> tuple[int, int]:
-        """Every pointer in memory; and since a container that shrinks leaves stale ones, those that it admits to."""
-        admitted = 0
+        """Count the pointers to an object in all memory, and those that containers report to the collector.
+
+        The two differ because a container that shrinks leaves stale pointers.
+        """
+        reported = 0
         if sign < 0:
             with self._check.unfrozen():
-                admitted = sum(each is thing for each in gc.get_referents(*gc.get_referrers(thing)))
+                reported = sum(each is thing for each in gc.get_referents(*gc.get_referrers(thing)))
         writable = (m for m in mappings() if m.rights == "rw-p" and m.path != "[stack]")
         spans = [(m.start, m.end) for m in writable if m.end - m.start < SHADOW_SIZE]
-        return holders(self._helper, [id(thing)], spans)[id(thing)], admitted
+        return holders(self._helper, [id(thing)], spans)[id(thing)], reported
 
-    def examine_freed(self, test: str, disturbed: Sequence[tuple[Birth, int, bytes]], run: Run) -> None:
-        """These objects were freed while something still held them."""
-        targets = [WatchedObject(0, birth, offset, is_doomed=True) for birth, offset, _ in disturbed[:4]]
+    def examine_freed(self, test: str, over_released: Sequence[tuple[Birth, int, bytes]], run: Run) -> None:
+        """Report the objects that were freed while something still held them."""
+        targets = [WatchedObject(0, birth, offset, expects_free=True) for birth, offset, _ in over_released[:4]]
         histories = record(self._heap, self._check.project.extensions, targets, run)
-        for (_, _, name), history in zip(disturbed, histories):  # noqa: B905
+        for (_, _, name), history in zip(over_released, histories):  # noqa: B905
             what = f"{_an(name.decode(errors='replace'))} was freed while it was still held"
             found = culprits(history.calls, -1)
             if not found and history.is_whole:
                 self._set_aside(test, what.capitalize(), history)
             for culprit in found or ([] if history.is_whole else [Culprit("RELEASED_AT", (), (), -1)]):
-                stacks = [LoggedStack(culprit.kind, culprit.stack), *story(history.calls)]
+                stacks = [LoggedStack(culprit.kind, culprit.stack), *history_stacks(history.calls)]
                 report_references("reference-over-release", test, what, stacks, culprit.python, history.note)
 
     def _set_aside(self, test: str, what: str, history: CountHistory) -> None:
@@ -173,7 +182,10 @@ def _measure(counts: Counts, run: Run) -> dict[int, int]:
 
 
 def _rises_without_the_attribute_cache(name: str, counts: Counts, run: Run) -> bool:
-    """That cache holds a name once for each class that it was looked up in, and a test may define a new class."""
+    """Whether a name's count still rises when CPython's attribute cache is cleared.
+
+    That cache holds a name once for each class that it was looked up in, and a test may define a new class.
+    """
     clear = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
     def run_and_clear() -> None:
@@ -187,7 +199,7 @@ def _rises_without_the_attribute_cache(name: str, counts: Counts, run: Run) -> b
 
 
 def describe(thing: Any) -> str:
-    """Runs none of the project's code."""
+    """Describe an object for a report, without running any of the project's code."""
     kind = type(thing)
     if any(thing is singleton for singleton in SINGLETONS):
         return repr(thing)

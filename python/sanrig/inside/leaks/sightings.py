@@ -34,7 +34,7 @@ class BlockGroup:
 
 
 def origin(site: BlockOrigin) -> tuple[str, tuple[Native, ...]]:
-    """The interpreter's own frames vary as it specializes, so they do not count."""
+    """Return the key of a site: its type and the project's frames. The interpreter's vary as it specializes."""
     return site.type, own_frames(site.native)
 
 

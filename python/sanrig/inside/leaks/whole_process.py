@@ -27,20 +27,20 @@ def name_test(test: str | None) -> None:
 
 
 def watch() -> None:
-    """Called as the interpreter starts."""
+    """Start checking this process. It is called as the interpreter starts."""
     if os.environ.get(TEST_VARIABLE) == "null":
         return
     try:
         heap = Heap()
     except CheckFailed as error:
-        atexit.register(_admit, error)
+        atexit.register(_report_failure, error)
         return
     watch_forks(heap)
     gc.collect()
     ProcessCheck(heap, 1)
 
 
-def _admit(error: CheckFailed) -> None:
+def _report_failure(error: CheckFailed) -> None:
     if has_loaded_own_code():
         report_unchecked(f"Leaks in a Python process were not checked: {error}.")
 
@@ -79,7 +79,7 @@ class ProcessCheck:
             self._watch_pool()
 
     def _watch_pool(self) -> None:
-        """A pool ends its idle workers with SIGTERM. A busy one must still die at once."""
+        """Check a pool's idle worker when SIGTERM ends it. A busy one must still die at once."""
         import multiprocessing.queues
 
         queue: Any = multiprocessing.queues.SimpleQueue
@@ -120,7 +120,7 @@ class ProcessCheck:
         try:
             self._report(self._heap.leaked())
         except CheckFailed as error:
-            _admit(error)
+            _report_failure(error)
         owe_check(False)
 
     def _report(self, leaked: list[Block]) -> None:
@@ -146,7 +146,7 @@ def _evidence(site: BlockOrigin, count: int) -> EvidenceName | None:
 
 
 def report_start_up(heap: Heap, leaked: list[Block], test: str | None = "") -> None:
-    """Untagged leaks are the interpreter's and other libraries', unless the project's code allocated them."""
+    """Report the leaks from before any test, if the project's code allocated them. The rest are other libraries'."""
     by_stack = defaultdict(list)
     for block in () if tests_installed_packages() else leaked:
         if not block.tag and block.is_direct and own_frames(block.quick_stack[:4]):

@@ -39,7 +39,7 @@ class UnittestTests:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        """A `load_tests` function also returns the ordinary cases, which pytest has collected itself."""
+        """Drop the ordinary cases that a `load_tests` function returns too, since pytest has collected them itself."""
         if any(isinstance(item, AddedCase) for item in items):
             methods = (item for item in items if isinstance(item, pytest.Function))
             collected = {method_key(item.cls, item.name) for item in methods if item.cls}
@@ -65,7 +65,10 @@ class ProjectFiles:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        """pytest's own check of this is off, because a test inside the package is imported from its installed copy."""
+        """Fail a test module whose name clashes with another's.
+
+        pytest's own check is off, because a test inside the package is imported from its installed copy.
+        """
         outcome = yield
         imported = getattr(vars(collector).get("_obj"), "__file__", None)
         if not isinstance(collector, pytest.Module) or not imported or "site-packages" in Path(imported).parts:

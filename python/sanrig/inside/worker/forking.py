@@ -27,7 +27,7 @@ def count_threads() -> int:
 
 
 class ForkServer:
-    """Made before the project's code is imported, to learn what the process holds without it."""
+    """Forks a child for each job. Make it before the project's code is imported, to learn what was open before."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_inheritable(descriptor, False)
@@ -37,7 +37,7 @@ class ForkServer:
         self._output = _identity(os.fstat(1))
 
     def serve(self, may_fork: bool) -> list[str] | None:
-        """Returns a job's arguments in the process that is to run it, and None here once sanrig has finished."""
+        """Serve requests. Return a job's arguments in the process that is to run it, and None once sanrig is done."""
         self._socket.sendall(_NUMBER.pack(may_fork and self._can_fork()))
         while True:
             header, descriptors, _, _ = socket.recv_fds(self._socket, _NUMBER.size, 1)
@@ -57,7 +57,7 @@ class ForkServer:
             self._socket.sendall(_NUMBER.pack(answer))
 
     def _can_fork(self) -> bool:
-        """Threads do not survive a fork, and children would share a connection or a device."""
+        """Whether a fork is safe. Threads do not survive one, and children would share a connection or a device."""
         # Libraries such as OpenBLAS stop their threads for a fork, so count after one.
         if pid := _fork():
             os.waitpid(pid, 0)
@@ -68,7 +68,7 @@ class ForkServer:
         return count_threads() <= self._threads and not shared
 
     def _become_child(self, words: list[str], output: int) -> list[str]:
-        """Siblings must not share the output pipe, pytest's capture files, or their place in an open file."""
+        """Give a forked child its own output pipe, copies of pytest's capture files, and its own file offsets."""
         os.setsid()
         atexit._clear()  # what was registered so far cleans up after the server, once
         replacements = {self._output: output}
@@ -80,7 +80,7 @@ class ForkServer:
         return self._take_job(words, replacements)
 
     def _take_job(self, words: list[str], replacements: dict[tuple[int, int], int]) -> list[str]:
-        """Switches to the job's logs and environment. `replacements` has a new descriptor for some open files."""
+        """Switch to the job's logs and environment. `replacements` has a new descriptor for some open files."""
         self._socket.close()
         for descriptor, status in _descriptors():
             replacement = replacements.get(_identity(status), descriptor)
@@ -95,11 +95,12 @@ class ForkServer:
 
 
 def redirect_reports(prefix: str) -> None:
-    """gcc's UBSan is a library apart, and ignores log_path beside ASan, so each runtime is told."""
+    """Set the log path of each runtime. gcc's UBSan is a separate library, and ignores log_path beside ASan."""
     for number, runtime in enumerate(config.host().runtimes):
         library = ctypes.CDLL(runtime)
         if hasattr(library, "__sanitizer_set_report_path"):
-            library["__sanitizer_set_report_path"](os.fsencode(f"{prefix}-{number}" if number else prefix))
+            path = f"{prefix}-{number}" if number else prefix
+            library["__sanitizer_set_report_path"](os.fsencode(path))
 
 
 def leave(code: int) -> NoReturn:

@@ -28,11 +28,11 @@ class BaseWorker(ABC):
 
     @abstractmethod
     def run_test(self, name: str, following: str | None, mode: ModeName, traced: bool) -> RunResult:
-        """Afterwards, tears down the fixtures that `following` does not need. That may be the test itself."""
+        """Run a test, then tear down the fixtures that `following` does not need. That may be the test itself."""
 
     @abstractmethod
     def leave_test(self, name: str, following: str | None) -> str:
-        """Only tears down. Returns the error, if there is one."""
+        """Tear down the fixtures that `following` does not need. Return the error, if there is one."""
 
     def say(self, topic: TopicName, name: str = "", text: str = "") -> None:
         self._send(topic, name, text)
@@ -49,7 +49,7 @@ class BaseWorker(ABC):
             data = data[os.write(self._channel, data) :]
 
     def run_job(self, names: list[str], job: WorkerJob) -> None:
-        """`sanrig.frameworks.suite.Repeat` describes the modes."""
+        """Run a job's tests, and check for leaks. `sanrig.frameworks.suite.Repeat` describes the modes."""
         mode, traced, check = job.mode, set(job.traced), self.leak_check
         if mode != "confirm" or not isinstance(check, ActiveLeakCheck):
             for _ in range(TRACE_ROUNDS if mode == "trace" else 1):
@@ -77,7 +77,10 @@ class BaseWorker(ABC):
 
     @contextmanager
     def _visit(self, name: str, following: str | None) -> Iterator[Callable[[], None]]:
-        """Between repeats, only the test's own fixtures are torn down. Nothing is kept that would change a count."""
+        """Yield a function that runs one test again and again, and report its result at the end.
+
+        Between repeats, only the test's own fixtures are torn down. Nothing is kept that would change a count.
+        """
         seconds = 0.0
         texts: dict[StatusName, str] = {"failed": "", "skipped": ""}
 

@@ -21,7 +21,7 @@ MethodKey = tuple[str, str, str]
 
 
 def method_key(cls: type, name: str) -> MethodKey:
-    """By file, because unittest's discovery and pytest may import one module under two names."""
+    """Identify a test method by its file, because unittest and pytest may import one module under two names."""
     file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
     return os.path.realpath(file), cls.__qualname__, name
 
@@ -37,7 +37,7 @@ class PackageLoader(pytest.Module):
 class LoadTests(pytest.Collector):
     @staticmethod
     def accepts(function: Any) -> bool:
-        """The name is also a natural one for a helper that reads test data."""
+        """Whether a `load_tests` function is unittest's hook. The name also suits a helper that reads test data."""
         if not inspect.isfunction(function):
             return False
         names = list(inspect.signature(function).parameters)
@@ -49,7 +49,8 @@ class LoadTests(pytest.Collector):
         for case in _cases_in(_load(module, self.config.getini("python_files"))):
             name = case.id().removeprefix(f"{module.__name__}.")
             seen[name] += 1
-            yield AddedCase.from_parent(self, name=f"{name}[{seen[name]}]" if seen[name] > 1 else name, case=case)
+            unique = f"{name}[{seen[name]}]" if seen[name] > 1 else name
+            yield AddedCase.from_parent(self, name=unique, case=case)
 
 
 class AddedCase(pytest.Item):
@@ -83,7 +84,7 @@ class AddedCase(pytest.Item):
 
 
 def _load(module: ModuleType, test_files: list[str]) -> unittest.TestSuite:
-    """Calls the module's `load_tests`. If that looks for more modules, it gets none that pytest collects."""
+    """Call the module's `load_tests`. If that looks for more modules, it gets none that pytest collects."""
     import unittest
 
     class ModuleLoader(unittest.TestLoader):

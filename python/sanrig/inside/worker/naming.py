@@ -17,7 +17,7 @@ _real = lru_cache(maxsize=None)(Path.resolve)
 
 
 def by_name(items: list[pytest.Item], listing: str) -> dict[str, pytest.Item]:
-    """The first process writes its names to the file `listing`, and the later ones use them."""
+    """Map names to items. The first process writes its names to the file `listing`, and the later ones use them."""
     found: dict[str, pytest.Item] = {}
     for item in items:
         name = _portable_id(item)
@@ -30,7 +30,10 @@ def by_name(items: list[pytest.Item], listing: str) -> dict[str, pytest.Item]:
 
 
 def _renamed(found: dict[str, pytest.Item], listed: list[str]) -> dict[str, pytest.Item]:
-    """An id may hold a pid, a time or an address. Then a function's tests are matched in their order."""
+    """Give items the names that the first process listed.
+
+    An id may hold a pid, a time or an address. Then a function's tests are matched in their order.
+    """
     unmatched: dict[str, deque[str]] = defaultdict(deque)
     for name in listed:
         if name not in found:
@@ -43,7 +46,7 @@ def _renamed(found: dict[str, pytest.Item], listed: list[str]) -> dict[str, pyte
 
 
 def _portable_id(item: pytest.Item) -> str:
-    """A test inside an installed package is named from its package, wherever the environment lies."""
+    """Return a test's id. One inside an installed package is named from its package, wherever that lies."""
     site = config.host().site
     if not site or "site-packages" not in item.path.parts or not _real(item.path).is_relative_to(_real(Path(site))):
         return item.nodeid

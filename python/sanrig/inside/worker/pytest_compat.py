@@ -1,4 +1,4 @@
-"""Living with pytest's own habits, and with the plugins that a project brings."""
+"""Adapts pytest, and the plugins that a project brings, to running under sanrig."""
 
 from __future__ import annotations
 
@@ -15,31 +15,34 @@ from _pytest.config import ConftestImportFailure
 
 
 def uses_xdist(config: pytest.Config) -> bool:
-    """The project's options spread its tests over several processes."""
+    """Whether the project's options spread its tests over several processes."""
     options = vars(config.option)
     return options.get("numprocesses") not in (None, 0, 1) or len(options.get("tx") or ()) > 0
 
 
-def take_charge(config: pytest.Config) -> None:
-    """sanrig starts the processes and decides when to stop."""
+def disable_own_scheduling(config: pytest.Config) -> None:
+    """Turn off xdist and --maxfail, because sanrig starts the processes and decides when to stop."""
     if hasattr(config.option, "numprocesses"):  # pytest-xdist
         config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
     config.option.maxfail, config.option.continue_on_collection_errors = 0, True
 
 
 def accept_cache_dir(config: pytest.Config, parser: pytest.Parser) -> None:
-    """sanrig sets this option, which is unknown to a pytest whose cache is turned off."""
+    """Declare the cache_dir option that sanrig sets, which a pytest with its cache turned off does not know."""
     if not config.pluginmanager.has_plugin("cacheprovider"):
         parser.addini("cache_dir", "Not used.")
 
 
 def measure_no_coverage(config: pytest.Config) -> None:
-    """pytest-cov would replace the session's data and reports with those of a few tests."""
+    """Turn pytest-cov off in a rerun, where it would replace the session's data with that of a few tests."""
     config.known_args_namespace.cov_source = []
 
 
-def forgive_stray_conftests(config: pytest.Config, on_failure: Callable[[str], None]) -> None:
-    """With --pyargs and no path, pytest still loads test*/conftest.py, which may be that of a vendored library."""
+def ignore_failing_conftests(config: pytest.Config, on_failure: Callable[[str], None]) -> None:
+    """Ignore a conftest.py that fails to load under --pyargs.
+
+    With no path, pytest still loads test*/conftest.py, which may be that of a vendored library.
+    """
     options, manager = config.known_args_namespace, config.pluginmanager
     load = getattr(manager, "_loadconftestmodules", None)
     if not load or not options.pyargs or any(os.path.exists(name.partition("::")[0]) for name in options.file_or_dir):
@@ -69,7 +72,7 @@ def relax_deadlines() -> None:
 
 
 def keep_referrers_visible() -> None:
-    """sanrig freezes the imported objects for speed. That hides them from gc.get_referrers, which hypothesis calls."""
+    """Make gc.get_referrers, which hypothesis calls, see the objects that sanrig has frozen for speed."""
     search = gc.get_referrers
 
     def get_referrers(*objects: Any) -> list[Any]:
@@ -80,14 +83,14 @@ def keep_referrers_visible() -> None:
 
 
 def stay_out_of_coverage(config: pytest.Config) -> None:
-    """This package lies under the project's folder, so pytest-cov would count it."""
+    """Leave this package out of pytest-cov's report, although it lies under the project's folder."""
     controller = getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
     if reporter := getattr(controller, "combining_cov", None):
         reporter.set_option("report:omit", [*(reporter.get_option("report:omit") or ()), "*/sanrig_inside/*"])
 
 
 def judges_its_session(config: pytest.Config) -> bool:
-    """The project has a hook that sees what all its tests have done, and may fail the run for it."""
+    """Whether the project has a hook that sees what all its tests have done, and may fail the run for it."""
     codes = (getattr(hook.function, "__code__", None) for hook in config.hook.pytest_sessionfinish.get_hookimpls())
     paths = (Path(code.co_filename) for code in codes if code)
     return any(path.name == "conftest.py" or "site-packages" not in path.parts for path in paths)
@@ -103,7 +106,7 @@ def begin_child(config: pytest.Config) -> None:
 
 
 def end_child(config: pytest.Config) -> None:
-    """A forked child never reaches the hooks that end a session, so it does their work for itself."""
+    """Do the work of the hooks that end a session, which a forked child never reaches."""
     factory: Any = getattr(config, "_tmp_path_factory", None)
     if factory and hasattr(factory, "_exit_stack"):
         factory._exit_stack.close()

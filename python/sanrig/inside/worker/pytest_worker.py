@@ -20,7 +20,7 @@ import pytest
 from .. import bootstrap
 from ..leaks.counts import code_of, nearby
 from ..leaks.ownership import tests_installed_packages
-from ..protocol import ModeName, RunResult, StatusName
+from ..protocol import ModeName, RunResult, StatusName, TopicName
 from . import naming, pytest_compat, python_stack
 from .collecting import ProjectFiles, UnittestTests
 from .jobs import TEXT_LIMIT, BaseWorker, read_job
@@ -53,13 +53,13 @@ class Worker(BaseWorker):
         if self._is_rerun:
             pytest_compat.measure_no_coverage(early_config)
         if not tests_installed_packages():
-            pytest_compat.forgive_stray_conftests(early_config, partial(self.say, "unchecked", ""))
+            pytest_compat.ignore_failing_conftests(early_config, partial(self.say, "unchecked", ""))
         yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         self._uses_xdist = pytest_compat.uses_xdist(config)
-        pytest_compat.take_charge(config)
+        pytest_compat.disable_own_scheduling(config)
         if self._is_rerun:
             config.option.xmlpath = None  # the session's JUnit file stays
         yield
@@ -73,11 +73,12 @@ class Worker(BaseWorker):
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self.has_failures |= report.failed
         if self.job is None and not report.passed:
-            self.say("collection-failed" if report.failed else "collection-skipped", report.nodeid, _explain(report))
+            topic: TopicName = "collection-failed" if report.failed else "collection-skipped"
+            self.say(topic, report.nodeid, _explain(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, Any, None]:
-        """Selects the job's tests before any plugin takes note of what is going to run."""
+        """Select the job's tests before any plugin takes note of what is going to run."""
         if sys.exc_info()[0] is None:  # pytest also calls this as it gives up
             self._items = naming.by_name(session.items, self.settings.listing)
             self.leak_check.settle()
@@ -94,7 +95,8 @@ class Worker(BaseWorker):
             self.say("may-split")
         self.say("ready")
         pid = os.getpid()
-        if self._server and (arguments := self._server.serve(may_fork=is_split or self._is_rerun)):
+        arguments = self._server.serve(may_fork=is_split or self._is_rerun) if self._server else None
+        if arguments:
             self.job, self._is_fork = read_job(arguments[0]), os.getpid() != pid
         if self._is_fork:
             pytest_compat.begin_child(config)
@@ -136,7 +138,7 @@ class Worker(BaseWorker):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool | None:
-        """Takes the place of pytest's loop in a job that repeats its tests."""
+        """Replace pytest's loop in a job that repeats its tests."""
         if not self.job or self.job.mode == "run":
             return None
         self.run_job([name for name in self.job.tests if name in self._items], self.job)
@@ -161,7 +163,7 @@ class Worker(BaseWorker):
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        """A shared fixture is torn down in whichever test comes last. Its blocks belong to the one that set it up."""
+        """Tag a shared fixture's teardown with the test that set it up, since it runs in whichever test comes last."""
         if fixturedef.scope == "function":
             yield
             return
@@ -172,7 +174,7 @@ class Worker(BaseWorker):
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
-        """Counts are read close to the test's own code, because pytest changes them too."""
+        """Wrap the test's own code, so that counts are read close to it. pytest changes them too."""
         runtest = item.runtest
 
         def find_nearby() -> list[Any]:
@@ -218,8 +220,8 @@ def _outcome(reports: list[pytest.TestReport]) -> tuple[StatusName, str]:
     ran = any(r.when == "call" and (r.passed or hasattr(r, "wasxfail")) for r in reports)
     skipped = [report for report in reports if report.skipped]
     if ran:
-        return ("passed", "")
-    return ("skipped", _explain(skipped[0]) if skipped else "")
+        return "passed", ""
+    return "skipped", _explain(skipped[0]) if skipped else ""
 
 
 def _explain(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -230,7 +232,8 @@ def _explain(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def main() -> int:
     sys.dont_write_bytecode = tests_installed_packages()  # otherwise bytecode goes to sanrig's own folder
-    if os.name == "posix" and (logs := os.environ.get("SANRIG_LOGS")):
+    logs = os.environ.get("SANRIG_LOGS")
+    if os.name == "posix" and logs:
         from .forking import redirect_reports
 
         redirect_reports(os.path.join(logs, "sanitizer"))

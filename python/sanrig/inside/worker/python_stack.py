@@ -8,6 +8,6 @@ import sys
 
 
 def offer() -> None:
-    """Call it before the project's modules are imported: they look for the handler as they load."""
+    """Install the signal handler. Call it before the project's modules are imported: they look for it as they load."""
     if sys.platform == "linux":
         faulthandler.register(signal.SIGRTMAX - 3, file=2, all_threads=False)

@@ -33,9 +33,8 @@ class ScriptWorker(BaseWorker):
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
-        return RunResult(
-            "failed" if self._error else "passed", time.perf_counter() - started, self._error[-TEXT_LIMIT:]
-        )
+        seconds = time.perf_counter() - started
+        return RunResult("failed" if self._error else "passed", seconds, self._error[-TEXT_LIMIT:])
 
     def leave_test(self, name: str, following: str | None) -> str:
         return ""
@@ -46,7 +45,7 @@ class ScriptWorker(BaseWorker):
         return [*SINGLETONS, *(constants_of(self._code) if self._code else ())][:NEARBY_LIMIT]
 
     def _compile(self) -> None:
-        """Once, so that each run has the same constants."""
+        """Compile the script once, so that each run has the same constants."""
         first = self._words[0]
         if self._code is None and first == "-c":
             self._code = compile(self._words[1], "<string>", "exec")
@@ -67,7 +66,7 @@ class ScriptWorker(BaseWorker):
         sys.modules["__main__"] = type(sys)("__main__")  # its objects die now, as part of the test
 
     def _execute(self) -> None:
-        """In a fresh __main__."""
+        """Run the script in a fresh __main__."""
         first, *rest = self._words
         self._compile()
         main = sys.modules["__main__"] = type(sys)("__main__")
@@ -84,7 +83,7 @@ class ScriptWorker(BaseWorker):
 
 
 def _join_threads() -> None:
-    """As the interpreter does, but for the idle workers of a pool, which only its exit would stop."""
+    """Wait for threads as the interpreter does, except a pool's idle workers, which only its exit would stop."""
     threading = sys.modules.get("threading")
     for thread in threading.enumerate() if threading else ():
         is_pools = getattr(getattr(thread, "_target", None), "__module__", "").startswith("concurrent.")

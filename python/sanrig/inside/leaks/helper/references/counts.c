@@ -6,7 +6,7 @@
 #include "../tags.h"
 #include "freed_objects.h"
 
-enum { kImmortal = 1 << 29, kCushion = 1 << 24, kLargestWatched = 1 << 16, kChunkPages = 256 };
+enum { kImmortal = 1 << 29, kMargin = 1 << 24, kLargestWatched = 1 << 16, kChunkPages = 256 };
 enum { kMostGathered = 1 << 21 };
 
 __attribute__((weak)) int __asan_address_is_poisoned(const volatile void* address);
@@ -112,8 +112,8 @@ static PyObject* changes(PyObject* module, PyObject* buffer) {
 
 static PyObject* object_at(PyObject* module, PyObject* address) { return Py_NewRef(PyLong_AsVoidPtr(address)); }
 
-static PyObject* cushion(PyObject* module, PyObject* object) {
-  if (Py_REFCNT(object) < kCushion / 2) Py_SET_REFCNT(object, Py_REFCNT(object) + kCushion);
+static PyObject* add_count_margin(PyObject* module, PyObject* object) {
+  if (Py_REFCNT(object) < kMargin / 2) Py_SET_REFCNT(object, Py_REFCNT(object) + kMargin);
   Py_RETURN_NONE;
 }
 
@@ -126,7 +126,7 @@ static void search_words(Search* search, const volatile uintptr_t* words, size_t
   uintptr_t lowest = ~search->objects[0], highest = ~search->objects[search->count - 1];
   for (size_t i = 0; i < count; i++) {
     uintptr_t word = words[i];
-    if (word < lowest || word > highest || (i && words[i - 1] == kGraveCount)) continue;
+    if (word < lowest || word > highest || (i && words[i - 1] == kFreedCount)) continue;
     Py_ssize_t low = 0, high = search->count - 1;
     while (low < high) {
       Py_ssize_t middle = (low + high) / 2;
@@ -193,11 +193,11 @@ static PyObject* freed_instances(PyObject* module, PyObject* type) {
   return PyLong_FromSize_t(freed_objects_count_of(PyLong_AsVoidPtr(type)));
 }
 
-static PyObject* disturbed(PyObject* module, PyObject* unused) {
-  Disturbed found[kDisturbedLimit];
+static PyObject* over_released(PyObject* module, PyObject* unused) {
+  OverReleased found[kOverReleasedLimit];
   int count = freed_objects_check(found);
   PyObject* list = PyList_New(0);
-  for (Disturbed* each = found; each < found + count; each++) {
+  for (OverReleased* each = found; each < found + count; each++) {
     Birth birth = each->birth;
     list = append(list, Py_BuildValue("(III)Iy", birth.place, birth.size, birth.ordinal, each->offset, each->type));
   }
@@ -216,10 +216,11 @@ PyMethodDef count_methods[] = {
     {"skip_changes", skip_changes, METH_O, "Only update it."},
     {"add_untracked", add_untracked, METH_O, "Extend a list of tracked objects by the others that they lead to."},
     {"object_at", object_at, METH_O, "The object at an address."},
-    {"cushion", cushion, METH_O, "Raise a count so far that no bug brings it down to zero."},
+    {"add_count_margin", add_count_margin, METH_O, "Raise a count so far that no bug brings it down to zero."},
     {"holders", holders, METH_VARARGS, "Pointers to each sorted address, in the blocks after a serial or in mappings."},
     {"freed_instances", freed_instances, METH_O, "Those of the type at an address, since the first call."},
-    {"disturbed", disturbed, METH_NOARGS, "The birth, offset and type of objects released after they were freed."},
+    {"over_released", over_released, METH_NOARGS,
+     "The birth, offset and type of objects released after they were freed."},
     {"slots_of", slots_of, METH_O, "The addresses of a type's tp_dealloc and tp_new."},
     {NULL},
 };

@@ -4,7 +4,7 @@
 
 #include "../hooks.h"
 
-enum { kGraves = 1 << 12, kTypeSlots = 1 << 13 };
+enum { kRecentLimit = 1 << 12, kTypeSlots = 1 << 13 };
 
 __attribute__((weak)) int __asan_address_is_poisoned(const volatile void* address);
 
@@ -14,7 +14,7 @@ typedef struct {
   size_t freed_bytes;
   Birth birth;
   uint32_t offset;
-} Grave;
+} FreedObject;
 
 typedef struct {
   uintptr_t type;
@@ -22,11 +22,11 @@ typedef struct {
 } Tally;
 
 static PyMemAllocatorEx original;
-static Grave* graves;
-static size_t buried, checked;
+static FreedObject* recent;
+static size_t recorded, checked;
 static Tally* tallies;
-static Disturbed disturbed[kDisturbedLimit];
-static int disturbed_count;
+static OverReleased over_released[kOverReleasedLimit];
+static int over_released_count;
 
 static Tally* tally_of(uintptr_t type) {
   size_t slot = (type >> 4) % kTypeSlots;
@@ -55,19 +55,21 @@ static int read_safely(void* to, uintptr_t from, size_t size) {
   return is_read;
 }
 
-static void inspect(const Grave* grave) {
-  if (freed_bytes - grave->freed_bytes >= kDelayedBytes) return;  // its memory may have a new owner
-  if (grave->header[0] == grave->count || grave->header[1] != grave->type || disturbed_count == kDisturbedLimit) return;
-  int32_t change = (int32_t)(grave->header[0] - grave->count);
-  if (change >= 0 || change < -kGraveCount) return;
-  Disturbed found = {grave->birth, grave->offset};
+static void inspect(const FreedObject* object) {
+  if (freed_bytes - object->freed_bytes >= kDelayedBytes) return;  // its memory may have a new owner
+  if (object->header[0] == object->count || object->header[1] != object->type ||
+      over_released_count == kOverReleasedLimit)
+    return;
+  int32_t change = (int32_t)(object->header[0] - object->count);
+  if (change >= 0 || change < -kFreedCount) return;
+  OverReleased found = {object->birth, object->offset};
   uintptr_t name;
-  if (!read_safely(&name, grave->type + offsetof(PyTypeObject, tp_name), sizeof name)) return;
+  if (!read_safely(&name, object->type + offsetof(PyTypeObject, tp_name), sizeof name)) return;
   for (size_t i = 0; i + 1 < sizeof found.type && read_safely(&found.type[i], name + i, 1) && found.type[i];) i++;
-  disturbed[disturbed_count++] = found;
+  over_released[over_released_count++] = found;
 }
 
-static void inspect_oldest(void) { inspect(&graves[checked++ % kGraves]); }
+static void inspect_oldest(void) { inspect(&recent[checked++ % kRecentLimit]); }
 
 // A dying object has a count of zero and a type, after up to four words of the collector's.
 static volatile uintptr_t* header_of(uintptr_t* block, size_t size) {
@@ -87,25 +89,26 @@ static void free_object(void* context, void* block) {
   tally->freed += tally->type == type;
   if (entry.size > kLargestDelayed) return;
   // ASan has its own record in the first word of a block.
-  if (header != block || !__asan_address_is_poisoned) header[0] = kGraveCount;
+  if (header != block || !__asan_address_is_poisoned) header[0] = kFreedCount;
   header[1] = type;
-  while (checked < buried && freed_bytes - graves[checked % kGraves].freed_bytes > kDelayedBytes / 2) inspect_oldest();
-  if (buried - checked == kGraves) inspect_oldest();
+  while (checked < recorded && freed_bytes - recent[checked % kRecentLimit].freed_bytes > kDelayedBytes / 2)
+    inspect_oldest();
+  if (recorded - checked == kRecentLimit) inspect_oldest();
   uint32_t offset = (uint32_t)((uintptr_t)header - entry.address);
-  graves[buried++ % kGraves] = (Grave){header, header[0], type, freed_bytes, entry.birth, offset};
+  recent[recorded++ % kRecentLimit] = (FreedObject){header, header[0], type, freed_bytes, entry.birth, offset};
 }
 
-int freed_objects_check(Disturbed found[kDisturbedLimit]) {
-  while (checked < buried) inspect_oldest();
-  int count = disturbed_count;
-  memcpy(found, disturbed, sizeof disturbed);
-  disturbed_count = 0;
+int freed_objects_check(OverReleased found[kOverReleasedLimit]) {
+  while (checked < recorded) inspect_oldest();
+  int count = over_released_count;
+  memcpy(found, over_released, sizeof over_released);
+  over_released_count = 0;
   return count;
 }
 
 void freed_objects_start(void) {
-  graves = map_hidden(kGraves * sizeof(Grave));
-  tallies = graves ? map_hidden(kTypeSlots * sizeof(Tally)) : NULL;
+  recent = map_hidden(kRecentLimit * sizeof(FreedObject));
+  tallies = recent ? map_hidden(kTypeSlots * sizeof(Tally)) : NULL;
   if (!tallies) return;
   PyMem_GetAllocator(PYMEM_DOMAIN_OBJ, &original);
   PyMemAllocatorEx allocator = original;

@@ -173,7 +173,7 @@ void history_on_free(uintptr_t block) {
     if (each->block != block) continue;
     unwatch(each);
     each->block = 0;
-    if (each->target.is_doomed) {
+    if (each->target.expects_free) {
       each->is_dead = 1;
     } else {
       each->target.object = 0;  // wait for the next of its kind

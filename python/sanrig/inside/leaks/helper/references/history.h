@@ -10,8 +10,8 @@ enum { kTargetLimit = 4 };  // the processor's debug registers
 typedef struct {
   uintptr_t object;  // 0 for one that the test has yet to make
   Birth birth;
-  uint32_t offset;  // of the object in its block
-  int is_doomed;    // it is expected to be freed; otherwise that shows it to be the wrong one
+  uint32_t offset;   // of the object in its block
+  int expects_free;  // it is expected to be freed; otherwise that shows it to be the wrong one
   int may_shrink;
 } Target;
 

@@ -5,7 +5,7 @@
 static int read_target(PyObject* tuple, Target* target) {
   Birth* birth = &target->birth;
   int is_read = PyArg_ParseTuple(tuple, "k(III)Ip", &target->object, &birth->place, &birth->size, &birth->ordinal,
-                                 &target->offset, &target->is_doomed);
+                                 &target->offset, &target->expects_free);
   target->may_shrink = is_read && PY_VERSION_HEX >= 0x030D0000 && target->offset == 4 * sizeof(void*);
   return is_read;
 }
