@@ -54,6 +54,7 @@ class BuildOptions(TypedDict, total=False):
     python: StrPath
     cuda: bool
     coverage: bool
+    pools: bool
     jobs: int
     build_dir: StrPath
     archive: StrPath

@@ -143,6 +143,7 @@ def open_workspace(
         toolchain.label,
         interpreter.label if interpreter else "",
         "coverage" if profile.coverage else "",
+        "pools" if profile.pools else "",
     )
     injected = launchers.policy(flags), linked_key(profile, toolchain)
     key = files.digest(TREE_VERSION, project.kind, project.root, toolchain.identity, injected, interpreter)

@@ -4,6 +4,7 @@ import shutil
 
 from sanrig.checkers.checker import Checker
 from sanrig.checkers.cuda.compute_sanitizer import COMPUTE_SANITIZER
+from sanrig.checkers.pools.checker import POOLS
 from sanrig.checkers.sanitizers.memory import MEMORY
 from sanrig.checkers.sanitizers.runtimes import ADDRESS, LEAK, THREAD, UNDEFINED
 from sanrig.checkers.valgrind.memcheck import VALGRIND
@@ -21,6 +22,7 @@ _ALL = (
     MEMORY,
     VALGRIND,
     COMPUTE_SANITIZER,
+    POOLS,
 )
 CHECKERS = {checker.name: checker for checker in _ALL}
 

@@ -89,6 +89,7 @@ def building(function: F) -> F:
         BUILDING.option("--python", metavar="EXE", help="The Python to build a package for, or its version."),
         BUILDING.option("--cuda", is_flag=True, default=None, help="Build the project's CUDA code too."),
         CHECKING.option("--coverage", is_flag=True, default=None, help="Measure which lines run under the checker."),
+        CHECKING.option("--pools", is_flag=True, default=None, help="Also check the project's own arenas and pools."),
         BUILDING.option(
             "--ccache/--no-ccache", default=None, help="Compile through ccache. Default: if it is installed."
         ),

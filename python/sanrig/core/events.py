@@ -82,6 +82,7 @@ class Share:
     has_checker: bool = True
     checks_leaks: bool = True
     checks_growth: bool = False
+    checks_pools: bool = False
     fails_allocations: bool = False  # every site, with no budget
     local_options: str = ""  # the part of a reproduce command that only suits this machine
     positions: tuple[int, ...] = ()  # of this partition's tests among them all

@@ -125,6 +125,7 @@ class SetAsideKind(OpenEnum):
     NO_TEST_SELECTED = "no-test-selected"
     NOT_SELECTED = "not-selected"
     FAILED_WHEN_REPEATED = "failed-when-repeated"
+    STAND_INS = "stand-ins"
 
     # Leaks under Python
     ONE_TIME_ALLOCATION = "one-time-allocation"

@@ -19,6 +19,7 @@ class Profile:
     tool: str | None = None  # the checker that tests run under, where that is no sanitizer
     cuda: bool = False  # as if with --cuda
     coverage: bool = False  # counts the lines that run
+    pools: bool = False  # checks the slots of the project's own pools
     cxx_library: Path | None = None  # for MSan
     build_type: str | None = None  # None leaves the choice to the kind of project
     compile_flags: tuple[str, ...] = ()
@@ -28,7 +29,9 @@ class Profile:
 
     @property
     def checkers(self) -> tuple[str, ...]:
-        return (self.tool,) if self.tool else self.sanitizers
+        if self.tool:
+            return (self.tool,)
+        return (*self.sanitizers, "pools") if self.pools else self.sanitizers
 
     @property
     def instruments(self) -> tuple[Sanitizer, ...]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sanrig.checkers import CHECKERS, Built, Needs, Setup, checkers_of, options
 from sanrig.checkers.logs import log_files
 from sanrig.checkers.options import Option
+from sanrig.checkers.pools.switches import POOL_SWITCHES
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind
 from sanrig.core.platforms import Loader
@@ -66,6 +67,7 @@ class RunEnv:
         own = [EnvVariable(name, value, ("the profile's 'env' setting",)) for name, value in self.profile.env.items()]
         merged = [
             *(entry for entry in own if inherited.get(entry.name) == entry.value),
+            *self._pool_switches(inherited),
             *self._emulator_entries(),
             *self._loader_entries(launch, inherited),
             *self._sanitizer_entries(launch),
@@ -141,6 +143,12 @@ class RunEnv:
     @property
     def _checkers_end_process(self) -> bool:
         return all(checker.ends_process for checker in checkers_of(self.profile))
+
+    def _pool_switches(self, inherited: Mapping[str, str]) -> Iterator[EnvVariable]:
+        """A value that the user or the test has set stays."""
+        if any(checker.tracks_heap for checker in checkers_of(self.profile)):
+            unset = (switch for switch in POOL_SWITCHES if switch.name not in inherited)
+            yield from (EnvVariable(name, value, (reason,)) for name, value, reason in unset)
 
     def _emulator_entries(self) -> Iterator[EnvVariable]:
         for name, value in self.toolchain.emulator_env.items():

@@ -11,6 +11,7 @@ from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside,
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
+from sanrig.findings.pool_frames import slot_taker, without_pool_frames
 from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report
 from sanrig.findings.sources import Sources, is_runtime
 from sanrig.findings.suppressions import Rule
@@ -110,6 +111,7 @@ class FindingBuilder:
     def _resolve(self, report: Report, symbols: dict[Frame, tuple[Frame, ...]]) -> Report:
         def resolve(stack: Stack) -> Stack:
             frames = [self._place(inlined) for frame in stack.frames[:FRAME_LIMIT] for inlined in symbols[frame]]
+            frames = without_pool_frames(frames)
             if stack.kind.is_function_entry:  # a call that is inlined there has nothing to do with it
                 frames = frames[-1:]
             return stack.with_frames(_from_interceptor(frames) if report.leak else tuple(frames))
@@ -138,6 +140,8 @@ class FindingBuilder:
         if cause := blame.cause:
             frame, sites = cause.place, (name,)
             name = fingerprint(report, replace(blame, anchors=cause.anchors), self.sources)
+        if report.leak:
+            frame = slot_taker(report.stacks) or frame
         location = Location(self.sources.source_of(frame.file), frame.line, frame.function) if frame else None
         # UBSan's own note of the place is only needed when it printed no stack.
         stacks = tuple(s for s in report.stacks if s.kind is not StackKind.REPORTED) or report.stacks

@@ -56,6 +56,10 @@ class Sources:
             self._built[module] = os.path.isabs(module) and is_inside
         return self._built[module]
 
+    def is_own_file(self, path: Path) -> bool:
+        """Whether a file that a compiler read is the project's, or a copy of one that is."""
+        return not _SYSTEM.match(str(path)) and self._is_own(self._original(path), "")
+
     def source_of(self, file: str) -> str:
         """The project's file that a build has copied to this one, such as a header. Else the file itself."""
         copy = self.path(file)

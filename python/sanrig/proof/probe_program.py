@@ -23,7 +23,7 @@ def lacking_runtime(profile: Profile, toolchain: Toolchain) -> Problem | None:
 
 
 def build_probe(profile: Profile, toolchain: Toolchain, program: Path) -> Problem | None:
-    rules = policy(flag_set(replace(profile, coverage=False), toolchain), toolchain)
+    rules = policy(flag_set(replace(profile, coverage=False, pools=False), toolchain), toolchain)
     for arguments in _steps(toolchain, program):
         argv = (*toolchain.cc, *rewritten_for(toolchain.cc[0], arguments, rules))
         done = capture(Command(argv, program.parent))

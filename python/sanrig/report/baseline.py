@@ -9,6 +9,7 @@ from sanrig.core.events import Share, Unchecked
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Status, TestResult
 from sanrig.findings.fingerprint import is_unchanged
+from sanrig.findings.pool_frames import POOL_CALL
 from sanrig.report.baseline_file import read_baseline, render
 from sanrig.report.known import BaselineMatcher, test_digest
 from sanrig.report.migration import Entries, blind_spots
@@ -181,6 +182,8 @@ def _ruled_out(summary: Summary, absent: Sequence[KnownFinding]) -> Iterator[Kno
 
 def _was_looked_for(entry: KnownFinding, share: Share) -> bool:
     if entry.allocation and not share.fails_allocations:
+        return False
+    if POOL_CALL in (entry.calls or ()) and not share.checks_pools:
         return False
     if entry.kind is FindingKind.GROWTH:
         return share.checks_growth

@@ -103,6 +103,7 @@ class Request:
     def profiles(self) -> tuple[Profile, ...]:
         resolved = (resolve_profile(name, self.settings.profile) for name in self.settings.profiles)
         resolved = (replace(profile, coverage=self.settings.coverage) for profile in resolved)
+        resolved = (replace(each, pools=self.settings.pools and "address" in each.sanitizers) for each in resolved)
         return tuple({profile.name: profile for profile in resolved}.values())
 
     @cached_property
@@ -135,6 +136,12 @@ class Request:
             raise UsageError(f"'{self.variant}' is not a valid variant name.", "Use letters, digits and hyphens.")
         for name in self.settings.profiles:
             resolve_profile(name, self.settings.profile)
+        if self.options.get("pools") and not any(profile.pools for profile in self.profiles):
+            raise UsageError("--pools needs a profile with the address sanitizer.", "Add -p asan.")
+        for name in self.settings.pool_functions:
+            if not re.fullmatch(r"!\S.*|(\w+::)*\w+", name):
+                hint = "Give a name such as arena_alloc or Arena::allocate. Only one after a ! may have wildcards."
+                raise UsageError(f"'pool-functions' has '{name}', which is no function's name.", hint)
         for pattern in filter(None, (self.pattern, self.exclude, self.label, self.exclude_label)):
             try:
                 re.compile(pattern)

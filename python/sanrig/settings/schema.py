@@ -184,6 +184,10 @@ class Settings:
     """Patterns of native files that are tests, whatever their names suggest."""
     coverage: bool = False
     """Whether to measure which lines run under the checker."""
+    pools: bool = False
+    """Whether to check the slots of the project's own arenas and pools, in profiles with ASan."""
+    pool_functions: tuple[str, ...] = ()
+    """Functions of pools that are not found by themselves. A name or pattern after a ! is left alone."""
 
     # What earlier runs have recorded
     baseline: Path | None = None

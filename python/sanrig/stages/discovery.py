@@ -28,8 +28,12 @@ class Found:
 def discover(executor: Executor) -> Found:
     context = executor.context
     suites = with_cases(registered_suites(context.build, context.request.settings), context, executor.launcher)
-    residents = tuple(filter(None, (start(executor) for start in RESIDENTS)))
+    residents = start_residents(executor)
     return Found([*suites, *(resident.suite for resident in residents if resident.suite.tests)], residents)
+
+
+def start_residents(executor: Executor) -> tuple[Resident, ...]:
+    return tuple(filter(None, (start(executor) for start in RESIDENTS)))
 
 
 def registered_suites(build: Build, settings: Settings) -> list[Suite]:

@@ -45,6 +45,7 @@ def take_share(selected: Sequence[Suite], request: Request, build: Build, env: R
         has_checker=bool(profile.checkers),
         checks_leaks=env.checks_leaks,
         checks_growth=env.checks_leaks and request.settings.leaks == "growth",
+        checks_pools=profile.pools,
         fails_allocations=request.settings.fail_allocations
         and not (request.settings.allocation_budget or request.allocation),
         local_options=local_options(request),

@@ -58,7 +58,7 @@ def _options(request: Request) -> Iterator[str]:
         yield from ("-D", f"{name}={value}")
     for path in given.get("suppressions", ()):
         yield from ("--suppressions", _short(path))
-    yield from (f"--{name}" for name in ("cuda", "coverage") if given.get(name))
+    yield from (f"--{name}" for name in ("cuda", "coverage", "pools") if given.get(name))
     if request.has_baseline:
         yield "--no-baseline"
 

@@ -18,6 +18,7 @@ from sanrig.execute.executor import Executor
 from sanrig.frameworks.suite import Suite
 from sanrig.proof import instrumentation, reached
 from sanrig.stages.discovery import Found
+from sanrig.stages.pool_hints import state_hidden_pools
 
 
 def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
@@ -35,6 +36,7 @@ def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
         context.unchecked("Memory errors, leaks, races and undefined behaviour: this profile has no sanitizer.")
     for text in env.unchecked():
         context.unchecked(text)
+    state_hidden_pools(context)
     if settings.leaks == "growth" and not all(suite.is_python for suite in suites):
         context.unchecked("Growth in native tests: only pytest tests are repeated.")
     from_shell = env.weakened(Launch())

@@ -1,15 +1,19 @@
 """The stages after a profile's build: discover, select and run the tests."""
 
+import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sanrig.core import files
-from sanrig.core.events import Remark, broadcast
+from sanrig.core.events import Emit, Remark, broadcast
 from sanrig.core.model import Baseline
 from sanrig.engine.planning.history import History
-from sanrig.engine.planning.selection import select
+from sanrig.engine.planning.selection import narrow, select
 from sanrig.engine.results import Results
 from sanrig.execute import session
 from sanrig.execute.context import RunContext
@@ -20,11 +24,14 @@ from sanrig.execute.sweep import Trail
 from sanrig.frameworks.suite import Suite
 from sanrig.report import baseline
 from sanrig.stages import build_findings, coverage, run_checks
-from sanrig.stages.discovery import discover
+from sanrig.stages.discovery import discover, start_residents
 from sanrig.stages.history_file import load_history, save_history
 from sanrig.stages.partitioning import take_share
 from sanrig.stages.preparation import Prepared
 from sanrig.stages.reproduce import reproduce_command
+
+if TYPE_CHECKING:
+    from sanrig.stages.pools import PoolCheck
 
 
 def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> None:
@@ -34,21 +41,56 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
     results = Results(profile.name, partial(reproduce_command, request, profile), baseline.BaselineMatcher(known).has)
     if profile.coverage:
         coverage.reset(context)
-    found, history = discover(executor), load_history(request, build.tree)
-    suites = choose(found.suites, context, history)
-    executor.launcher.watches_loader = run_checks.needs_loader_log(suites, build)
-    try:
-        run(suites, found.residents, executor, results, history)
-    finally:  # after the tests, which may hit the same bugs and name a test for them
-        build_findings.report(request, profile, build.tree, context.finding_builder)
-    if not cancelled.is_set():
+    with _pool_check(context) as pools:
+        found, history = discover(executor), load_history(request, build.tree)
+        suites = choose(found.suites, context, history)
+        executor.launcher.watches_loader = run_checks.needs_loader_log(suites, build)
+        try:
+            run(suites, found.residents, executor, results, history)
+        finally:  # after the tests, which may hit the same bugs and name a test for them
+            build_findings.report(request, profile, build.tree, context.finding_builder)
+        if cancelled.is_set():
+            return
         run_checks.check_reached(executor, found, suites, results)
         if profile.coverage:
             coverage.measure(context)
-        if request.fails_allocations:
-            from sanrig.trials.allocations.stage import fail_allocations
+        if pools:
+            pools.run(results, partial(_run_again, context, suites))
+    if request.fails_allocations and not cancelled.is_set():
+        from sanrig.trials.allocations.stage import fail_allocations
 
-            fail_allocations(suites, executor, results)
+        fail_allocations(suites, executor, results)
+
+
+def _pool_check(context: RunContext) -> AbstractContextManager["PoolCheck | None"]:
+    if not context.build.profile.pools:
+        return nullcontext()
+    from sanrig.stages.pools import surveying
+
+    return surveying(context)
+
+
+def _run_again(first: RunContext, selected: Sequence[Suite], tests: Set[str] | None, name: str, emit: Emit) -> None:
+    """Run these of the selected tests, or for None all, with books and logs of their own. Only `emit` hears of it."""
+    trail, profile = Trail(), first.build.profile
+    folder = first.logs.with_name(f"{first.logs.name}-{name}")
+    folder.mkdir()
+    request = replace(first.request, fail_fast=False, repeat=1)
+    context = RunContext(
+        request, first.build, first.env, first.finding_builder, folder, broadcast([emit, trail]), first.cancelled, trail
+    )
+    executor = Executor(context, Launcher(context))
+    history, residents = load_history(request, first.build.tree), start_residents(executor)
+    chosen = {test for suite in selected for test in suite.tests}
+    renewed = narrow([resident.suite for resident in residents], lambda _, test: test in chosen)
+    names = {resident.suite.name for resident in residents}
+    suites = [*(suite for suite in selected if suite.name not in names), *renewed]
+    if tests is not None:
+        pattern = "|".join(f"^{re.escape(test)}$" for test in tests)
+        suites = select(suites, replace(request, pattern=pattern, rerun_failed=False), set(), tests)
+    results = Results(profile.name, partial(reproduce_command, first.request, profile), lambda _: False)
+    _run_to_the_end(suites, residents, executor, results, history)
+    session.final_sweep(context, results)
 
 
 def open_executor(prepared: Prepared, logs: Path, cancelled: threading.Event) -> Executor:
@@ -76,8 +118,20 @@ def choose(found: Sequence[Suite], context: RunContext, history: History) -> lis
 def run(
     suites: Sequence[Suite], residents: Sequence[Resident], executor: Executor, results: Results, history: History
 ) -> None:
-    """However it ends, what the logs hold by then is reported."""
     context = executor.context
+    try:
+        _run_to_the_end(suites, residents, executor, results, history)
+    finally:
+        history.learn(results.by_id.values())
+        save_history(context.request, context.build.tree, history)
+        run_checks.state_limits(context, suites)
+    session.final_sweep(context, results)
+
+
+def _run_to_the_end(
+    suites: Sequence[Suite], residents: Sequence[Resident], executor: Executor, results: Results, history: History
+) -> None:
+    """However it ends, what the logs hold by then is reported."""
     for resident in residents:
         resident.begin(executor, results)
     try:
@@ -86,8 +140,4 @@ def run(
         for resident in residents:
             resident.end(executor, results)
         session.report_late(executor, results)
-        session.publish(results, context)
-        history.learn(results.by_id.values())
-        save_history(context.request, context.build.tree, history)
-        run_checks.state_limits(context, suites)
-    session.final_sweep(context, results)
+        session.publish(results, executor.context)

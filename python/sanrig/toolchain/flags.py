@@ -49,6 +49,7 @@ def _traits(profile: Profile, toolchain: Toolchain) -> set[str]:
         "optimized": profile.optimize != "0",
         "m32": toolchain.arch == "x86",
         "gcc10": toolchain.family == "gcc" and major >= 10,
+        "zeroes-registers": major >= {"gcc": 11, "clang": 16}.get(toolchain.family, major + 1),
         "clang14": toolchain.family == "clang" and major >= 14,
         "cxx-library": profile.cxx_library,
     }

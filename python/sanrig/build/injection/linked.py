@@ -31,6 +31,7 @@ _WRAP_EXIT = "-Wl,--wrap=_exit,--wrap=_Exit"
 _NEW = [f"_Zn{form}{size}{aligned}" for form in "wa" for size in "mj" for aligned in ("", "St11align_val_t")]
 _WRAP_NEW = "-Wl," + ",".join(f"--wrap={name}" for name in _NEW)
 _TREE_PATH = "tree_path.c"
+_POOL_ENTRY = ("-Wl,--wrap=munmap", "-ldl")
 _TAIL_CALLS = ("-O2", "-fexceptions")
 
 LINKED_FILES = (
@@ -48,6 +49,8 @@ LINKED_FILES = (
     LinkedFile("overlap.c", ("-Wl,--wrap=PyEval_RestoreThread",), in_library=True),
     LinkedFile("thread_stacks.c", (), ("-fasynchronous-unwind-tables",)),
     LinkedFile("thread_stacks.c", (), ("-fasynchronous-unwind-tables",), in_library=True),
+    LinkedFile("pool_entry.c", _POOL_ENTRY),
+    LinkedFile("pool_entry.c", _POOL_ENTRY, in_library=True),
     LinkedFile("accounting.c"),
     LinkedFile("programs.c"),
     LinkedFile("loaded.c", ("-ldl",), in_library=True),

@@ -36,9 +36,10 @@ __attribute__((weak)) void __asan_init(void);
 __attribute__((weak)) int __sanitizer_get_ownership(const volatile void* block);
 __attribute__((weak)) size_t __sanitizer_get_allocated_size(const volatile void* block);
 
-static const char* const kSystem[] = {"libc.*",      "libc-*",  "libm.*",     "libm-*",      "ld-*",    "libdl*",
-                                      "libpthread*", "librt*",  "libgcc_s*",  "libstdc++*",  "libc++*", "libunwind*",
-                                      "lib*san.so*", "linux-*", "libsanrig*", "libclang_rt*"};
+static const char* const kSystem[] = {"libc.*",       "libc-*",        "libm.*",      "libm-*",    "ld-*",
+                                      "libdl*",       "libpthread*",   "librt*",      "libgcc_s*", "libstdc++*",
+                                      "libc++*",      "libunwind*",    "lib*san.so*", "linux-*",   "libsanrig*",
+                                      "libclang_rt*", "_sanrig_pools*"};
 static const char* const kPlumbing[] = {"St*",      "__libc_*", "__gcov*",        "__prof*",  "gcov_*",
                                         "sanrig_*", "6__?san*", "11__sanitizer*", "7__ubsan*"};
 static const char* const kFactNames[kFacts] = {"the working folder",   "the environment",

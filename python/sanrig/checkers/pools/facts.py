@@ -1,0 +1,86 @@
+"""The file in which test processes share their facts about pools. `inside/pools/pools.h` explains the fields."""
+
+import ctypes
+import mmap
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from ctypes import c_int32, c_int64, c_uint32, c_uint64
+from enum import IntEnum
+from pathlib import Path
+
+from sanrig.core.model import Frame
+
+FACT_LIMIT = 1 << 15
+NAMES_LIMIT = 4096
+
+
+class PoolMode(IntEnum):
+    SURVEY = 0
+    STRICT = 1
+    LENIENT = 2
+
+
+class PoolRole(IntEnum):
+    NONE = 0
+    ALLOCATOR = 1
+    RELEASE = 2
+    BORROWER = 3
+    RESET = 4
+    REWIND = 5
+
+
+class Trouble(IntEnum):
+    NONE = 0
+    TOUCHED = 1
+    READS_HEADER = 2
+    WRONG_SIZE = 3
+    KEEPS_STAND_INS = 4
+    NEEDS_REAL_SLOTS = 5
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, type]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Fact(ctypes.Structure):
+    _fields_ = (
+        ("key", c_uint64),
+        *_fields(c_int32, "role is_claimed allocator_tries release_tries slot_argument pool_argument allocator"),
+        *_fields(c_uint32, "size_arguments scale extra header step pinned_arguments"),
+        ("sample", c_uint32 * 6),
+        *_fields(c_uint32, "size_fields signature is_named borrows"),
+        *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),
+        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded trouble"),
+    )
+
+
+class SharedFacts(ctypes.Structure):
+    _fields_ = (
+        *_fields(c_int32, "mode changes attached failures"),
+        ("names", ctypes.c_char * NAMES_LIMIT),
+        ("facts", Fact * FACT_LIMIT),
+    )
+
+
+@contextmanager
+def shared_facts(folder: Path, names: Iterable[str]) -> Iterator[SharedFacts]:
+    """Start with no facts. `names` are identifiers that the survey tries harder on. Without the file, it is off."""
+    path = folder / "pool-facts"
+    path.unlink(missing_ok=True)  # a process of an earlier run may still have it mapped
+    (folder / "pool-functions").write_bytes(b"")
+    try:
+        with path.open("w+b") as file:
+            file.truncate(ctypes.sizeof(SharedFacts))
+            shared = SharedFacts.from_buffer(mmap.mmap(file.fileno(), 0))
+        shared.names = f" {' '.join(names).lower()} ".encode()
+        yield shared
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def described_functions(folder: Path) -> dict[int, Frame]:
+    """Return each function that the survey gave a role, by the number of its fact."""
+    records = os.fsdecode((folder / "pool-functions").read_bytes()).split("\0")[:-1]
+    fields = (record.split(" ", 3) for record in records)
+    return {int(number): Frame(module, int(offset), symbol) for number, offset, symbol, module in fields}

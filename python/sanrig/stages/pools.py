@@ -1,0 +1,195 @@
+"""`--pools`: the usual run of the tests is the survey, and they then run again with stand-ins for the pools' slots.
+
+A run with stand-ins is an ordinary run of the engine, whose events are held back. Only a bug in a stand-in is taken
+from it, and only if the test passes with lenient stand-ins. docs/pools.md gives the reasons.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from sanrig.build.own_code import LIBRARY, OwnCode, compile_own
+from sanrig.checkers.pools.facts import PoolMode, SharedFacts, described_functions, shared_facts
+from sanrig.checkers.pools.plan import FunctionChoice, PoolPlan
+from sanrig.core.events import Detail, Emit, Event, Progress, Remark
+from sanrig.core.kinds import SetAsideKind
+from sanrig.core.model import Finding, Problem, SetAside, Status, TestResult
+from sanrig.engine.attempt import Outcome
+from sanrig.engine.results import Results
+from sanrig.execute import session
+from sanrig.execute.context import RunContext
+from sanrig.findings.pool_frames import POOL_CALL, POOLS_LIBRARY, pool_of
+from sanrig.frameworks.suite import Test
+from sanrig.stages.pool_hints import likely_pools, listed
+from sanrig.stages.reproduce import reproduce_command
+
+MOST_ROUNDS = 12  # each but the last proves a fact wrong
+_FLAGS = (
+    *(*LIBRARY, "-O2", "-w", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden", "-fno-stack-protector"),
+    *("-fno-omit-frame-pointer", "-fno-builtin"),
+    "-mgeneral-regs-only",  # the project's vector arguments pass through it
+    "-ldl",
+)
+CODE = OwnCode(POOLS_LIBRARY, ("pools/*.c",), _FLAGS)
+_BROKE_TESTS = "The test went wrong with stand-ins for its pools' slots, so it depends on where they lie."
+
+# Runs these tests, or for None all that were selected. It takes a name for the logs, and a listener.
+Rerun = Callable[[Set[str] | None, str, Emit], None]
+
+
+@contextmanager
+def surveying(context: RunContext) -> Iterator["PoolCheck"]:
+    """Watch the processes that start meanwhile."""
+    build, choice = context.build, FunctionChoice(context.request.settings.pool_functions)
+    compile_own(build.tree, build.toolchain, CODE)
+    with shared_facts(build.tree.inside, choice.identifiers) as shared:
+        yield PoolCheck(context, shared, choice)
+
+
+@dataclass
+class _Round:
+    """What one run with stand-ins has shown."""
+
+    results: dict[str, TestResult] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # in stand-ins
+    statements: list[Problem | SetAside] = field(default_factory=list)
+
+    def take(self, event: Event) -> None:
+        if isinstance(event, TestResult):
+            self.results[event.id] = event
+        elif isinstance(event, Finding) and pool_of(event.stacks):
+            self.findings.append(event)
+        elif isinstance(event, Problem) or (isinstance(event, SetAside) and event.kind is SetAsideKind.SUPPRESSED):
+            self.statements.append(event)
+
+    def has_passed(self, test: str) -> bool:
+        """By its own checks. Its leaks are another matter."""
+        result = self.results.get(test)
+        return result is not None and (result.own_status or result.status) is Status.PASSED
+
+
+class PoolCheck:
+    def __init__(self, context: RunContext, shared: SharedFacts, choice: FunctionChoice) -> None:
+        self._context, self._shared, self._choice = context, shared, choice
+
+    def run(self, results: Results, rerun: Rerun) -> None:
+        """Call it once the survey has ended, with its results."""
+        context, builder = self._context, self._context.finding_builder
+        if not self._shared.attached:
+            context.emit(Problem("--pools saw no code that was built for it.", "Give --pools to the build too."))
+            return
+        described = described_functions(context.build.tree.inside)
+        builder.symbolized(list(described.values()))  # one call of the symbolizer for each binary
+        functions = {number: builder.symbolized([frame])[-1] for number, frame in described.items()}
+        plan = PoolPlan(self._shared, functions, self._choice)
+        plan.settle(builder.sources)
+        if plan.has_pools:
+            _Rounds(context, plan, results, rerun).run()
+        self._state_outcome(plan)
+
+    def _state_outcome(self, plan: PoolPlan) -> None:
+        context, request = self._context, self._context.request
+        if checked := plan.checked():
+            context.emit(Remark(f"[{context.build.profile.name}] Pools: {'; '.join(checked)}"))
+        for text in plan.unchecked():
+            context.unchecked(text)
+        likely = likely_pools(context.build.tree, context.finding_builder.sources)
+        if unseen := [name for name in likely if not plan.knows(name) and not self._choice.excludes(name)]:
+            context.unchecked(f"Any pool of {listed(unseen)}: no test showed one, apart from those that are named.")
+        elif not plan.has_pools:
+            context.unchecked("Pools: the tests showed none. The 'pool-functions' setting can name an allocator.")
+        is_whole = not (request.pattern or request.label or request.partition or request.rerun_failed)
+        for name in (name for name in self._choice.named if not plan.knows(name)):
+            message = f"'pool-functions' names {name}, and no test showed it to allocate, release or reset slots."
+            if is_whole:
+                context.emit(Problem(message, "Check its spelling, and that a test calls it."))
+            else:
+                context.unchecked(message)
+        if self._shared.failures:
+            hint = "They need fork, seccomp filters and /proc. Run it outside a sandbox that forbids those."
+            context.emit(Problem("--pools could not make all its experiments.", hint))
+
+
+class _Rounds:
+    """Runs the tests with stand-ins until a run proves no fact wrong, and publishes what that run found."""
+
+    def __init__(self, context: RunContext, plan: PoolPlan, results: Results, rerun: Rerun) -> None:
+        self._context, self._plan, self._results, self._rerun = context, plan, results, rerun
+        self._shared = plan.shared
+        self._survey = _Round(dict(results.by_id))
+        self._numbers = itertools.count(1)
+
+    def run(self) -> None:
+        self._context.build.tree.announce("Running the tests with stand-ins for the slots of their pools")
+        wanted: set[str] | None = None
+        for _ in range(MOST_ROUNDS):
+            changes = self._shared.changes
+            strict, lenient = self._run(PoolMode.STRICT, wanted), _Round()
+            suspects = [finding for finding in strict.findings if not self._was_fatal_before(finding)]
+            if suspects and self._shared.changes == changes:
+                lenient = self._run(PoolMode.LENIENT, _tests_of(suspects))
+                self._drop_relied_on(suspects, lenient)
+            if self._context.cancelled.is_set():
+                return
+            if self._shared.changes == changes:
+                self._publish(strict, lenient, suspects)
+                return
+            if _tests_of(suspects) is not None:
+                wanted = {name for name, result in strict.results.items() if result.status is not Status.PASSED} or None
+        hint = "Exclude the functions that were dropped with the 'pool-functions' setting."
+        self._context.emit(Problem(f"--pools was still dropping pools after {MOST_ROUNDS} runs.", hint))
+
+    def _run(self, mode: PoolMode, tests: Set[str] | None) -> _Round:
+        done = _Round()
+
+        def take(event: Event) -> None:
+            done.take(event)
+            if isinstance(event, Detail | Progress):
+                self._context.emit(event)
+
+        self._shared.mode = mode
+        self._rerun(tests, f"pools-{next(self._numbers)}", take)
+        return done
+
+    def _drop_relied_on(self, suspects: Sequence[Finding], lenient: _Round) -> None:
+        """A test that needs what the access finds in the real pool makes that access on purpose."""
+        for finding in (finding for finding in suspects if not finding.leak):
+            if any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
+                self._plan.drop(pool_of(finding.stacks) or "")
+
+    def _was_fatal_before(self, finding: Finding) -> bool:
+        """ASan has ended such a test by itself, perhaps at this very bug."""
+        before = (self._survey.results.get(test) for test in finding.tests)
+        return any(result and result.status is Status.FINDING and not result.own_status for result in before)
+
+    def _publish(self, strict: _Round, lenient: _Round, suspects: Sequence[Finding]) -> None:
+        blamed: set[str] = set()
+        for finding in suspects:
+            if all(map(lenient.has_passed, finding.tests or lenient.results)):
+                self._report(finding, strict)
+                blamed.update(finding.tests)
+        doubted = {test for finding in suspects for test in finding.tests}
+        spoiled = (name for name in strict.results if self._survey.has_passed(name) and not strict.has_passed(name))
+        excused = blamed | {test.partition("::")[0] for test in blamed}
+        if broken := sorted({*spoiled, *doubted} - excused):
+            self._results.set_aside(SetAside(SetAsideKind.STAND_INS, _BROKE_TESTS, tuple(broken)))
+            self._results.unchecked(f"The pools in {listed(broken)}, which did not pass with stand-ins.")
+        self._results.events += [each for each in strict.statements if not (broken and isinstance(each, Problem))]
+        session.publish(self._results, self._context)
+
+    def _report(self, finding: Finding, strict: _Round) -> None:
+        context = self._context
+        note = f"The block is a slot of the pool of {pool_of(finding.stacks)}. {finding.note}".strip()
+        finding = replace(finding, note=note, calls=(*(finding.calls or ()), POOL_CALL))
+        if finding.leak:  # it may take other tests to show that the pool has a release function
+            finding = replace(finding, reproduce=reproduce_command(context.request, context.build.profile, ()))
+        self._results.events.append(finding)
+        for name in finding.tests:
+            result = strict.results[name]
+            self._results.record(Test(name), Outcome(Status.FINDING, result.seconds, result.note, result.output))
+
+
+def _tests_of(findings: Sequence[Finding]) -> set[str] | None:
+    """None if one of them came from outside any test."""
+    return {test for finding in findings for test in finding.tests} if all(f.tests for f in findings) else None
