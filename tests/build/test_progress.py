@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sanrig.build.progress import Steps, describe
+from sanrig.build.progress import ProgressReader, describe
 
 LIBTOOL = "libtool: compile:  gcc -DHAVE_CONFIG_H -I. -g -MT a.lo -MD -MF .deps/a.Tpo -c src/a.c  -fPIC -o .libs/a.o"
 
@@ -29,5 +29,5 @@ def test_a_command_is_shown_as_what_it_works_on(line, shown):
 
 @given(st.integers(0, len(LIBTOOL)))
 def test_no_part_of_a_command_shows_wherever_a_chunk_ends(cut):
-    steps, output = Steps(), f"{LIBTOOL}\n".encode()
+    steps, output = ProgressReader(), f"{LIBTOOL}\n".encode()
     assert [steps.latest(output[:cut]), steps.latest(output[cut:])] == ["", "Compiling a.c"]

@@ -1,4 +1,4 @@
-"""Names what may cure a failed step of a build, or a build with no tests."""
+"""Gives hints for a failed step of a build, or for a build with no tests."""
 
 import json
 import os
@@ -22,16 +22,17 @@ _MISSING_PACKAGE = re.compile(r'Could NOT find (\w+)|package configuration file 
 
 
 def turns_tests_on(name: str, is_set: bool) -> bool:
-    """Whether flipping this switch might."""
+    """Whether flipping this switch might turn the tests on."""
     return bool(_TEST_SWITCH.search(name)) and is_set == bool(_NEGATIVE.search(name))
 
 
 def test_switches(tree: Tree, root: Path) -> list[tuple[str, str]]:
-    """In a configured CMake project, which may also ask about a variable that it never declares."""
+    """Return the switches that may turn a CMake project's tests on, even variables that it tests but never declares."""
     asked = _CONDITION.findall(os.fsdecode((root / "CMakeLists.txt").read_bytes()))
     switches = dict(_switches(tree))
     switches |= {name: False for name in asked if name not in switches}
-    return [(name, "OFF" if is_set else "ON") for name, is_set in switches.items() if turns_tests_on(name, is_set)]
+    flipped = [(name, is_set) for name, is_set in switches.items() if turns_tests_on(name, is_set)]
+    return [(name, "OFF" if is_set else "ON") for name, is_set in flipped]
 
 
 def no_tests_hint(tree: Tree, root: Path) -> str:
@@ -39,7 +40,7 @@ def no_tests_hint(tree: Tree, root: Path) -> str:
 
 
 def missing_sources_hint(project: Project, output: str) -> str:
-    """For a step that failed, with any build system."""
+    """Return a hint for a step that failed for lack of a submodule or a download, with any build system."""
     if empty := list(_empty_submodules(project.directory)):
         return f"These git submodules are empty: {', '.join(empty[:8])}. Run 'git submodule update --init --recursive'."
     if "subproject downloading is disabled" in output:
@@ -78,7 +79,7 @@ def preset_hint(root: Path) -> str:
 
 
 def _switches(tree: Tree) -> Iterator[tuple[str, bool]]:
-    """Each of the project's switches, and whether it is set."""
+    """Yield each of the project's switches, and whether it is set."""
     for name, value in tree.cmake_cache("BOOL", "STRING").items():
         if value.upper() in _TRUTH and not name.startswith(("CMAKE_", "CTEST_", "DART_")):
             yield name, _TRUTH[value.upper()]

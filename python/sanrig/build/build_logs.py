@@ -24,7 +24,10 @@ def variables(tree: Tree, checks_leaks: bool) -> dict[str, str]:
 
 @contextmanager
 def watching(tree: Tree) -> Iterator[None]:
-    """Goes around a build. A program that left a report is removed first, so that the build has to run it again."""
+    """Watch the programs that the block's build runs.
+
+    One that left a report is removed first, so that it runs again.
+    """
     _runner(tree).parent.mkdir(exist_ok=True)
     earlier, steps = folders_beside(_runner(tree)), files.signature(tree.state("steps"))
     for program in programs(tree):
@@ -42,7 +45,7 @@ def watching(tree: Tree) -> Iterator[None]:
 
 
 def programs(tree: Tree) -> list[Program]:
-    """Those that the last build ran."""
+    """Return the programs that the last build ran."""
     return programs_beside(_runner(tree)) if _runner(tree).parent.is_dir() else []
 
 
@@ -55,12 +58,12 @@ def forget_tests(tree: Tree) -> None:
 
 
 def generators(tree: Tree) -> dict[str, str]:
-    """A source file that each generator makes, by `generator_key`."""
+    """Return a source file that each generator makes, by `generator_key`."""
     return dict(files.recall(tree.state("generators"), "") or {})
 
 
 def generator_key(program: Program) -> str:
-    """With the arguments, because one program may both generate code and test itself."""
+    """Identify a generator by its whole command, because one program may both generate code and test itself."""
     return files.digest(program.invocation)
 
 
@@ -71,13 +74,14 @@ def learn_generators(tree: Tree) -> None:
         return
     freshness.catch_up(tree)
     for path in {path for inputs in Steps.load(tree).compiled.values() for path in inputs}:
-        if os.path.isfile(path) and (writer := _writer(Path(path), ran)):
+        writer = _writer(Path(path), ran) if os.path.isfile(path) else None
+        if writer:
             known[generator_key(writer)] = os.path.basename(path)
     files.remember(tree.state("generators"), "", known)
 
 
 def _writer(source: Path, ran: Sequence[Program]) -> Program | None:
-    """The program whose output went to the file, or else the shortest one that was running when it was written."""
+    """Find the program that wrote a file: the one whose output went there, or else the shortest that was running."""
     written = source.stat().st_mtime_ns
     if written < ran[0].began - LATE_NANOSECONDS:
         return None

@@ -10,7 +10,7 @@ from sanrig.core.errors import UsageError
 
 
 def built_program(word: str, build: Build) -> Path | None:
-    """The built program of this name, unless the word is the path of a script or of a built file."""
+    """Return the built program of this name, unless the word is the path of a script or of a built file."""
     given = Path(word)
     if os.path.dirname(word) and given.is_file() and (build.artifact(given) or not _is_binary(given)):
         return None
@@ -34,6 +34,6 @@ def _is_binary(path: Path) -> bool:
 
 
 def _shared_parts(built: Path, given: Path) -> int:
-    """How many folders the two paths have in common, counted from the file."""
+    """Count the folders that the two paths have in common, from the file up."""
     pairs = zip(reversed(built.parent.parts), reversed(given.parent.parts), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))

@@ -1,4 +1,4 @@
-"""Finds the way to build a project that has tests: as it is, with an option turned on, or with another build system."""
+"""Chooses a build strategy that gives tests: the project as it is, with an option on, or by another build system."""
 
 import re
 from collections.abc import Iterator
@@ -50,13 +50,13 @@ class Chooser:
     is_for_tests: bool = False
 
     def remembered(self) -> OpenedBuild:
-        """Every command builds what the last search found, so that they share one tree."""
-        way = self._recall() or BuildStrategy(self.project)
-        self._say(way)
-        return self._open(way)
+        """Open the build that the last search chose. Every command uses it, so that they share one tree."""
+        strategy = self._recall() or BuildStrategy(self.project)
+        self._announce(strategy)
+        return self._open(strategy)
 
     def with_tests(self, are_needed: bool) -> OpenedBuild:
-        """Configures the project, perhaps several times. A release build is left as the project has it."""
+        """Open a build that has tests, configuring several times if need be. A release build is left as it is."""
         is_for_tests = are_needed or self.request.archive or self.profile.checkers
         if self.request.settings.test_command or not is_for_tests or not kind_named(self.project.kind).is_searched:
             return self.remembered()
@@ -64,17 +64,17 @@ class Chooser:
         first = known or BuildStrategy(self.project)
         opened = self._open(first)
         if _has_tests(opened) or (known and not are_needed):
-            self._say(first)
+            self._announce(first)
             return opened
-        way, absence = self._search()
-        choice = way or BuildStrategy(self.project)
+        strategy, no_tests_error = self._search()
+        choice = strategy or BuildStrategy(self.project)
         files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switch])
-        if not way and are_needed:
-            raise absence
+        if not strategy and are_needed:
+            raise no_tests_error
         return self.remembered()
 
     def _search(self) -> tuple[BuildStrategy | None, CannotVouch]:
-        """Also returns what to say if there is no way."""
+        """Search for a strategy with tests. Also return the error to raise if there is none."""
         workspace, system = self._open(BuildStrategy(self.project))
         system.configure()
         switches = self._switches(system)
@@ -82,14 +82,16 @@ class Chooser:
             Build(self.project, self.profile, self.toolchain, workspace.tree)
         )
         failures: list[str] = []
-        way = next(self._ways(switches, failures), None)
+        strategy = next(self._strategies(switches, failures), None)
         options = ", ".join(f"-D {name}={value}" for name, value in switches)
-        hints = [f"These options look like test switches: {options}" if switches else "", *failures[:1], problem.hint]
-        return way, CannotVouch(problem.message, "\n".join(filter(None, hints)))
+        hints = [f"These options look like test switches: {options}"] if switches else []
+        hints += [*failures[:1], problem.hint]
+        return strategy, CannotVouch(problem.message, "\n".join(filter(None, hints)))
 
-    def _ways(self, switches: list[Switch], failures: list[str]) -> Iterator[BuildStrategy]:
-        ways = (BuildStrategy(self.project, switch) for switch in _likeliest(switches))
-        if len(working := [way for way in ways if self._works(way, failures)]) == 1:
+    def _strategies(self, switches: list[Switch], failures: list[str]) -> Iterator[BuildStrategy]:
+        strategies = (BuildStrategy(self.project, switch) for switch in _likeliest(switches))
+        working = [strategy for strategy in strategies if self._works(strategy, failures)]
+        if len(working) == 1:
             yield working[0]
         settings = self.request.settings
         if working or settings.defines or settings.preset or settings.toolchain:  # these are for one build system
@@ -103,35 +105,38 @@ class Chooser:
         given = {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
         return [switch for switch in system.test_switches() if switch[0] not in given]
 
-    def _works(self, way: BuildStrategy, failures: list[str]) -> bool:
+    def _works(self, strategy: BuildStrategy, failures: list[str]) -> bool:
         try:
-            return _has_tests(self._open(way))
+            return _has_tests(self._open(strategy))
         except CannotVouch as failure:
-            how = f"-D {'='.join(way.switch)}" if way.switch else f"--kind {way.project.kind}"
+            how = f"-D {'='.join(strategy.switch)}" if strategy.switch else f"--kind {strategy.project.kind}"
             failures.append(f"sanrig tried {how}. {failure.message}\n{failure.hint}")
             return False
 
-    def _open(self, way: BuildStrategy) -> OpenedBuild:
-        request, kind = self.request, kind_named(way.project.kind)
-        if way.switch:
-            defines = dict([way.switch]) | request.settings.defines
+    def _open(self, strategy: BuildStrategy) -> OpenedBuild:
+        request, kind = self.request, kind_named(strategy.project.kind)
+        if strategy.switch:
+            defines = dict([strategy.switch]) | request.settings.defines
             request = replace(request, settings=replace(request.settings, defines=defines))
-        workspace = open_workspace(request, way.project, self.profile, self.toolchain, kind.needs_python, self.emit)
+        workspace = open_workspace(
+            request, strategy.project, self.profile, self.toolchain, kind.needs_python, self.emit
+        )
         env = {**workspace.env, **build_logs.variables(workspace.tree, self.checks_leaks)}
-        workspace = replace(workspace, env=env if self.toolchain.platform.runs_own_code else workspace.env)
+        if self.toolchain.platform.runs_own_code:
+            workspace = replace(workspace, env=env)
         workspace = replace(workspace, is_for_tests=self.is_for_tests)
         return OpenedBuild(workspace, kind.system(workspace))
 
-    def _say(self, way: BuildStrategy) -> None:
-        project, name = way.project, self.profile.name
+    def _announce(self, strategy: BuildStrategy) -> None:
+        project, name = strategy.project, self.profile.name
         if project.kind != self.project.kind:
             self.emit(
                 Remark(f"[{name}] The {self.project.kind} build has no tests, so the {project.kind} build is used.")
             )
         if project.root != (self.request.settings.root or project.directory).resolve():
             self.emit(Remark(f"[{name}] Building the project in {project.root.relative_to(project.directory)}"))
-        if way.switch:
-            self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(way.switch)}"))
+        if strategy.switch:
+            self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(strategy.switch)}"))
 
     def _recall(self) -> BuildStrategy | None:
         stored = files.recall(self._file, self._key)

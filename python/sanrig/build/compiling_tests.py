@@ -22,7 +22,7 @@ def note_compilers(tree: Tree, env: Mapping[str, str]) -> None:
 
 
 def with_compilers(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
-    """A test's own variables win."""
+    """Give each suite the build's compiler variables. A test's own variables win."""
     variables = files.recall(_note(tree), "")
     if not variables:
         return list(suites)
@@ -37,5 +37,5 @@ def with_compilers(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
 
 
 def _note(tree: Tree) -> Path:
-    """Where an archive takes it along."""
+    """Return the file of those variables. It lies where an archive takes it along."""
     return tree.inside / "compilers.json"

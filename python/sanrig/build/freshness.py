@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sanrig.build import ninja_graph
-from sanrig.build.steps import Steps, has_news, take_journal
+from sanrig.build.steps import Steps, has_new_entries, take_journal
 from sanrig.build.tree import Tree
 from sanrig.core import files
 from sanrig.core.events import Detail
@@ -38,27 +38,27 @@ def compiler_variables() -> str:
 
 
 def inputs(tree: Tree) -> list[str]:
-    """Every file that the builds in this tree are known to have read."""
+    """Return every file that the builds in this tree are known to have read."""
     known = _load(tree)
     return [*known.read, *known.planned]
 
 
 def catch_up(tree: Tree) -> None:
     """Take in the calls of an interrupted build, or of a test that compiled something."""
-    if has_news(tree):
+    if has_new_entries(tree):
         _learn(tree, _load(tree))
 
 
 @contextmanager
 def never_stale(tree: Tree) -> Iterator[None]:
-    """Goes around the command that builds."""
+    """Remove stale outputs before the block builds, and record what the build read after it."""
     catch_up(tree)
     known = _load(tree)
     has_changed = _outdate(tree, known)
     try:
         yield
     finally:
-        if has_changed or has_news(tree) or known.plan != files.signature(tree.native / "build.ninja"):
+        if has_changed or has_new_entries(tree) or known.plan != files.signature(tree.native / "build.ninja"):
             _learn(tree, known)
 
 
@@ -67,7 +67,7 @@ def _load(tree: Tree) -> _LastBuild:
 
 
 def _outdate(tree: Tree, known: _LastBuild) -> bool:
-    """Returns whether anything changed. `known` then has the present stamps."""
+    """Remove the outputs of changed files, and return whether there were any. `known` then has the present stamps."""
     changed, replanned = _refresh(known.read), _refresh(known.planned)
     has_new_variables = known.variables not in ("", compiler_variables())
     if not (changed or replanned or has_new_variables or known.outdated):
@@ -86,13 +86,17 @@ def _outdate(tree: Tree, known: _LastBuild) -> bool:
 
 
 def _refresh(stamps: dict[str, str]) -> set[str]:
-    changed = {path: now for path, then in stamps.items() if (now := stamp(path)) != then}
+    present = {path: stamp(path) for path in stamps}
+    changed = {path: now for path, now in present.items() if now != stamps[path]}
     stamps.update(changed)
     return set(changed)
 
 
 def discard(output: str, tree: Tree) -> None:
-    """A file among the user's is only made to look old. So is build.ninja, which has to make itself again."""
+    """Delete an output in sanrig's tree. One among the user's files is only backdated, and so is build.ninja.
+
+    Ninja needs that file to make it again.
+    """
     with suppress(OSError):
         path = Path(output).resolve()
         if path.is_relative_to(tree.path.resolve()) and path.name != "build.ninja":

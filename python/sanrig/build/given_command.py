@@ -37,7 +37,7 @@ class PythonCommand:
 
     @property
     def first_folder(self) -> str:
-        """What the interpreter would put at the start of its path."""
+        """The folder that the interpreter would put at the start of its path."""
         if self.words[0] in ("-m", "-c"):
             return os.getcwd()
         return os.path.dirname(os.path.realpath(self.words[0]))
@@ -51,7 +51,7 @@ def locate(name: str) -> str:
 
 
 def python_command(argv: Sequence[str]) -> PythonCommand | None:
-    """None for a native program."""
+    """Describe a Python command. Return None for a native program."""
     program = locate(argv[0])
     if _PYTHON.fullmatch(os.path.basename(program)):
         return _describe(program, argv[1:])

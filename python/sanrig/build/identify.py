@@ -22,7 +22,7 @@ def identify(directory: Path, settings: Settings) -> Project:
 
 
 def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
-    """Each way to build what the folder holds, the likeliest first."""
+    """Yield each way to build what the folder holds, the likeliest first."""
     root = (settings.root or directory).resolve()
     if settings.kind == "command" and not settings.build_command:
         raise UsageError("The kind 'command' needs a command.", "Give it with --build-command.")
@@ -30,7 +30,8 @@ def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
         yield project_of("command", directory, root)
         return
     yield from (project_of(name, directory, root) for name in _kinds_in(root, settings))
-    if not settings.root and len(nested := _nested_roots(root, settings)) == 1:
+    nested = [] if settings.root else _nested_roots(root, settings)
+    if len(nested) == 1:
         yield from (project_of(name, directory, nested[0]) for name in _kinds_in(nested[0], settings))
 
 
@@ -46,7 +47,7 @@ def _kinds_in(folder: Path, settings: Settings) -> Iterator[KindName]:
 
 
 def _nested_roots(root: Path, settings: Settings) -> list[Path]:
-    """The nearest folders that hold a project, such as expat/ or build/cmake/."""
+    """Return the nearest subfolders that hold a project, such as expat/ or build/cmake/."""
     level = [root]
     for _ in range(_DEPTH):
         level = sorted(path for parent in level for path in parent.glob("[!.]*/") if _may_be_root(path))

@@ -44,7 +44,7 @@ class Interpreter:
 
 
 def find_interpreter(wanted: str | None, cache: Path) -> Interpreter:
-    """`wanted` is a program, or a version such as 3.12. The default is the Python that runs sanrig."""
+    """Find a Python by its program, or by a version such as 3.12. The default is the one that runs sanrig."""
     name = wanted or sys.executable
     path = shutil.which(name) or _found_by_uv(name, cache) or _installed_by_pyenv(name)
 
@@ -66,7 +66,7 @@ def _found_by_uv(name: str, cache: Path) -> str:
 
 
 def _installed_by_pyenv(version: str) -> str:
-    """The newest that matches. pyenv's shims lead only to the versions that are switched on."""
+    """Find pyenv's newest Python of this version. Its shims lead only to the versions that are switched on."""
     from packaging.version import Version
 
     root = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
@@ -95,13 +95,13 @@ def _uv_env(cache: Path) -> dict[str, str]:
 
 
 def _is_shim(path: str) -> bool:
-    """A version manager's script may lead to another interpreter each time."""
+    """Whether this is a version manager's script, which may lead to another interpreter each time."""
     with open(path, "rb") as file:
         return file.read(2) == b"#!"
 
 
 def share_bytecode(tree: Tree, python: str, *package_folders: str) -> None:
-    """Only saves time, so a failure is ignored."""
+    """Link an interpreter's existing bytecode into the tree. That only saves time, so a failure is ignored."""
 
     def link() -> bool:
         capture(Command((python, "-I", "-S", "-B", str(_LINK_BYTECODE), str(tree.bytecode), *package_folders)))

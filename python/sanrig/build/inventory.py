@@ -60,20 +60,21 @@ class Artifact:
 
 
 def take_inventory(paths: Iterable[Path], cache: Path) -> tuple[Artifact, ...]:
-    """Only files that changed since the last time are read."""
+    """Describe the binaries among these files. Only files that changed since the last time are read."""
     key = files.digest(_MARKERS, _ALIGNED_MOVE, _DEFAULT_OPTIONS)
     before = files.recall(cache, key) or {}
     now: dict[str, list[Any]] = {}
     for path in sorted({os.path.realpath(path) for path in paths}):
         signature = files.signature(path)
-        now[path] = before[path] if before.get(path, [None])[0] == signature else [signature, _inspect(Path(path))]
+        is_unchanged = before.get(path, [None])[0] == signature
+        now[path] = before[path] if is_unchanged else [signature, _inspect(Path(path))]
     if now != before:
         files.remember(cache, key, now)
     return tuple(_artifact(facts) for _, facts in now.values() if facts)
 
 
 def candidates(folder: Path) -> Iterator[Path]:
-    """The files under a build folder that may be linked binaries."""
+    """Yield the files under a build folder that may be linked binaries."""
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = [name for name in subfolders if _may_hold_outputs(parent, name)]
         yield from (Path(parent, name) for name in names if may_be_linked(os.path.join(parent, name)))
@@ -115,7 +116,10 @@ def _elf_markers(facts: Binary, data: mmap.mmap) -> list[str]:
 
 
 def _own_allocators(facts: Binary, tables: "ElfTables") -> list[str]:
-    """A library's exported allocator loses to the sanitizer's, which is loaded before it. A hidden one does not."""
+    """Return markers for the allocators that a binary defines.
+
+    A library's exported allocator loses to the sanitizer's, which is loaded before it. A hidden one does not.
+    """
     if tables.bindings("__interceptor_malloc"):  # a static runtime, whose allocator this is
         return []
     defined = {OWN_MALLOC: tables.bindings("malloc"), OWN_NEW: tables.bindings(*OPERATOR_NEW)}

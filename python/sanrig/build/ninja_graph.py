@@ -13,14 +13,14 @@ NOT_RUN = 127  # see `capture`
 
 
 def sources(folder: Path) -> list[str]:
-    """The files that no step makes, the headers, and the files that build.ninja itself is made from."""
+    """Return the files that no step makes, the headers, and the files that build.ninja itself is made from."""
     folder = folder.resolve()
     headers = (name for names in _headers(folder).values() for name in names)
     return [os.path.normpath(folder / name) for name in dict.fromkeys([*_declared(folder), *headers])]
 
 
 def outputs_of(folder: Path, paths: Collection[str]) -> list[str]:
-    """What is made directly from these source files."""
+    """Return the outputs that are made directly from these source files."""
     if not paths:
         return []
     folder, wanted = folder.resolve(), set(paths)
@@ -44,7 +44,7 @@ def _headers(folder: Path) -> dict[str, list[str]]:
 
 
 def _section(heading: str, answer: str) -> list[str]:
-    """The names under each such heading in the answer to a query, where '|' marks an implicit one."""
+    """Return the names under each such heading in the answer to a query, where '|' marks an implicit one."""
     blocks = re.findall(rf"(?m)^  {heading}.*\n((?:    .*\n)*)", answer)
     return [line.lstrip(" |") for block in blocks for line in block.splitlines()]
 

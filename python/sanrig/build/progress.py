@@ -9,8 +9,8 @@ _SOURCE = re.compile(r"(?<![\w.+-])([\w.+-]+\.(?:c|cc|cpp|cxx|C|cu|m|mm|rs|S|s|f
 _OUTPUT = re.compile(r"\s-o\s+(?:\S*/)?([^\s/]+)")
 
 
-class Steps:
-    """Reads the output in the chunks in which it arrives."""
+class ProgressReader:
+    """Reads a build's output in the chunks in which it arrives."""
 
     def __init__(self) -> None:
         self._unfinished = b""
@@ -26,7 +26,8 @@ def describe(line: str) -> str:
     """Name what a command works on, in place of the command. Empty for a command that names nothing."""
     if not _OPTION.search(line) and len(line) <= _LONGEST:
         return line.strip()
-    counter = match[0] if (match := _COUNTER.match(line)) else ""
+    match = _COUNTER.match(line)
+    counter = match[0] if match else ""
     if sources := _SOURCE.findall(line):
         return f"{counter}Compiling {sources[-1]}"
     if output := _OUTPUT.search(line):

@@ -23,7 +23,7 @@ class Project:
 
 
 def read_setup_script(root: Path) -> str:
-    """Empty if there is none."""
+    """Return the text of setup.py, or "" if there is none."""
     path = root / "setup.py"
     return path.read_text(errors="replace") if path.is_file() else ""
 

@@ -59,7 +59,7 @@ class Build:
         return self._by_path.get(Path(path)) or self._by_path.get(Path(path).resolve())
 
     def libraries_of(self, artifact: Artifact) -> list[Artifact]:
-        """The project's libraries that load with it, directly or not."""
+        """Return the project's libraries that load with a binary, directly or not."""
         found = [artifact]
         for current in found:
             stems = {name.partition(".")[0].lower() for name in current.binary.needed}

@@ -34,7 +34,7 @@ def share_package_bytecode(tree: Tree, package: Path, key: str) -> None:
 
 
 def share_installed_bytecode(tree: Tree, site: Path) -> None:
-    """Do that for each package of an environment that came from an index, and so does not change with each build."""
+    """Share the bytecode of each package that came from an index, and so does not change with each build."""
     hashes = defaultdict(list)
     for record in sorted(site.glob("*.dist-info/RECORD")):
         if record.with_name("direct_url.json").exists():

@@ -42,7 +42,7 @@ def journal_entries(data: bytes) -> Iterator[JournalEntry]:
 
 @dataclass
 class Steps:
-    """Paths are absolute, and spelled as the build did: through its links."""
+    """The compiles and links of a tree. Paths are absolute, and spelled as the build did: through its links."""
 
     compiled: dict[str, list[str]] = field(default_factory=dict)  # each object's source and headers
     linked: dict[str, list[str]] = field(default_factory=dict)  # each binary's objects and libraries
@@ -63,7 +63,7 @@ class Steps:
         return cls(compiled, stored["linked"], stored["failed"], stored["folders"], remedied, compiles_plainly)
 
     def save(self, tree: Tree) -> None:
-        """Most objects read the same headers, so each path is stored once."""
+        """Store the steps. Most objects read the same headers, so each path is stored once."""
         indexes: dict[str, int] = {}
         compiled = {
             output: [indexes.setdefault(path, len(indexes)) for path in inputs]
@@ -76,7 +76,7 @@ def journal_folder(tree: Tree) -> Path:
     return tree.path / "journal"
 
 
-def has_news(tree: Tree) -> bool:
+def has_new_entries(tree: Tree) -> bool:
     return any(journal_folder(tree).glob("*"))
 
 
@@ -115,7 +115,7 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
 
 
 def failed_parts(steps: Steps, tree: Tree) -> dict[str, str]:
-    """The failures that leave something out of a package. A build's own checks use temporary files."""
+    """Return the failures that leave something out of a package, and not those of the build's own checks."""
     copy = f"{(tree.path / 'source').resolve()}{os.sep}"
     return {
         subject: error
@@ -125,7 +125,9 @@ def failed_parts(steps: Steps, tree: Tree) -> dict[str, str]:
 
 
 def _link_inputs(arguments: list[str], folder: str, output: str) -> Iterator[str]:
-    words = [part for word in arguments for part in (word.split(",")[1:] if word.startswith("-Wl,") else [word])]
+    words = []
+    for word in arguments:
+        words += word.split(",")[1:] if word.startswith("-Wl,") else [word]
     searched = [os.path.join(folder, name) for name in _values("-L", words)]
     for word in words:
         path = os.path.join(folder, word)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sanrig.build.progress import Steps
+from sanrig.build.progress import ProgressReader
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Progress, Remark, StageStarted
@@ -87,7 +87,7 @@ class Tree:
         log = self.path / "logs" / (re.sub(r"\W+", "-", what.lower().removeprefix("the ")) + ".log")
         log.parent.mkdir(exist_ok=True)
         command = Command(tuple(map(str, argv)), cwd or self.path, env)
-        steps = Steps()
+        steps = ProgressReader()
         with log.open("wb") as file:
 
             def record(chunk: bytes) -> None:

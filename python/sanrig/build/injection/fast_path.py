@@ -70,7 +70,10 @@ exit 0
 
 
 def script(launch: Sequence[str], policy: LauncherPolicy, folder: Path, wrappers: Mapping[Path, Sequence[str]]) -> str:
-    """`launch` starts the Python launcher. `folder` holds the `wrappers`, each with the command that it stands for."""
+    """Return the script.
+
+    `launch` starts the Python launcher. `wrappers` lie in `folder`, each with its real command.
+    """
     if policy["dialect"] != ["gnu"] or policy["guard"] or not Path("/bin/cat").exists():
         return f'#!/bin/sh\nexec {shlex.join(launch)} "$@"\n'
     unwrap = (
@@ -95,7 +98,7 @@ def script(launch: Sequence[str], policy: LauncherPolicy, folder: Path, wrappers
 
 
 def covering_glob(pattern: str) -> str:
-    """A shell pattern that matches at least what a regular expression does: by its longest required text."""
+    """Return a shell pattern that matches at least what a regular expression does, by its longest required text."""
     if re.fullmatch(r"[\w,=-]+", pattern):
         return pattern
     outside_groups, changes = re.sub(r"\\.|\[[^]]*\]|\{[^}]*\}", "*", pattern), 1

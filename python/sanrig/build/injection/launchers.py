@@ -1,9 +1,8 @@
-"""Gives sanrig the last word on flags.
+"""Routes every compiler call through `inside/launcher/main.py`, so that sanrig has the last word on flags.
 
-Every compiler call goes through `inside/launcher/main.py`, by three roads, so that a project which closes one still
-takes another: CMake's launcher variables, CC and CXX, and the compilers' usual names on PATH. All three are in the
-environment, so they reach ExternalProject, setuptools and Meson. Windows has only the first road: a batch file
-cannot pass every argument on, nor more than 8,191 characters.
+There are three routes, so that a project which closes one still takes another: CMake's launcher variables, CC and CXX,
+and the compilers' usual names on PATH. All three are in the environment, so they reach ExternalProject, setuptools and
+Meson. Windows has only the first: a batch file cannot pass every argument on, nor more than 8,191 characters.
 """
 
 import json
@@ -88,7 +87,7 @@ def inject(
 def _write_scripts(
     folder: Path, launch: tuple[str, ...], rules: LauncherPolicy, wrappers: dict[Path, tuple[str, ...]]
 ) -> str:
-    """Returns the launcher's."""
+    """Write the launcher's script and the wrappers. Return the launcher's path."""
     write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
     _write_script(folder / "strip", ("true",))  # pybind11 and others strip after the link
     for path, command in wrappers.items():
@@ -99,7 +98,7 @@ def _write_scripts(
 
 
 def _dsymutil(toolchain: Toolchain) -> list[str]:
-    """A Mach-O file only points at its objects' debug information. This gathers it into a dSYM bundle."""
+    """Find dsymutil, which gathers the debug information that a Mach-O file only points at into a dSYM bundle."""
     folder = str(Path(toolchain.cc[0]).resolve().parent)
     if path := shutil.which("dsymutil", path=folder) or shutil.which("dsymutil"):
         return [path]
@@ -107,9 +106,8 @@ def _dsymutil(toolchain: Toolchain) -> list[str]:
 
 
 def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]:
-    if (
-        toolchain.file or not HOST.has_shell_scripts
-    ):  # a file names its own compilers, and those on PATH may be for host tools
+    # A toolchain file names its own compilers, and those on PATH may be for host tools.
+    if toolchain.file or not HOST.has_shell_scripts:
         return {}
     c_name, cxx_name = _USUAL_NAMES[toolchain.family]
     commands = {"cc": toolchain.cc, "c++": toolchain.cxx, c_name: toolchain.cc, cxx_name: toolchain.cxx}
@@ -119,7 +117,7 @@ def _wrappers(folder: Path, toolchain: Toolchain) -> dict[Path, tuple[str, ...]]
 
 
 def _gfortran(toolchain: Toolchain) -> str | None:
-    """The one that belongs to this gcc, and so brings the same sanitizer runtime."""
+    """Find the gfortran that belongs to this gcc, and so brings the same sanitizer runtime."""
     gcc = Path(toolchain.cc[0]).resolve()
     if "gcc" not in gcc.name:
         return None

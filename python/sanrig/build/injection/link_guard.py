@@ -4,5 +4,8 @@ import sys
 
 from sanrig.core.binary import delay_load_refusal
 
-if __name__ == "__main__" and (refusal := delay_load_refusal(sys.stdin.buffer.read().decode(errors="replace"))):
-    sys.exit(f"sanrig: error: {refusal}\nTake that DLL out of /DELAYLOAD, and load the code that needs it as a plugin.")
+if __name__ == "__main__":
+    refusal = delay_load_refusal(sys.stdin.buffer.read().decode(errors="replace"))
+    if refusal:
+        hint = "Take that DLL out of /DELAYLOAD, and load the code that needs it as a plugin."
+        sys.exit(f"sanrig: error: {refusal}\n{hint}")

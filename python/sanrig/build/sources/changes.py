@@ -10,7 +10,7 @@ from sanrig.core import files
 
 
 def has_changed(tree: Tree, name: str, facts: Iterable[str]) -> bool:
-    """Since the last call with this name. The first call finds no change."""
+    """Whether the facts differ from those of the last call with this name. The first call finds no change."""
     before, now = files.recall(tree.state(name), ""), files.digest(sorted(facts))
     if before != now:
         files.remember(tree.state(name), "", now)

@@ -16,7 +16,7 @@ _CODE = re.compile(
 
 
 def checksum(path: Path) -> int:
-    """Two checkouts may differ in their line ends."""
+    """Return a file's checksum without regard to line ends, in which two checkouts may differ."""
     return zlib.crc32(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
@@ -28,7 +28,7 @@ def own_files(directory: Path) -> set[str]:
 
 
 def sources_digest(directory: Path) -> str:
-    """Changes with the project's code and its Python tests."""
+    """Return a digest of the project's code and its Python tests."""
     names = sorted(name for name in own_files(directory) if is_code(name) or name.endswith(".py"))
     return files.digest([(name, checksum(directory / name)) for name in names])
 

@@ -57,18 +57,18 @@ class SourceCopy:
             self.discard_outputs(keep_objects=options == self._options and all(map(_CODE_OR_PROSE.search, changed)))
         self._options, self._is_current = options, True
         self._lend_repositories()
-        self._settle()
+        self._record_built_files()
         state = {"stamps": self._stamps, "fresh": self._fresh, "options": options}
         files.remember(self._tree.state("copy"), COPY_VERSION, state)
 
     @contextmanager
     def building(self) -> Iterator[None]:
-        """Goes around the steps whose files must outlast `undo_tests`."""
-        _settled_file(self._tree).unlink(missing_ok=True)
+        """Record the files that the block makes as the build's, so that `undo_tests` leaves them."""
+        _built_files_record(self._tree).unlink(missing_ok=True)
         try:
             yield
         finally:
-            self._settle()
+            self._record_built_files()
 
     def own_part(self, build: Build) -> Build:
         """Note the copies in a build's inventory, and empty it if all its binaries came with the sources."""
@@ -80,11 +80,11 @@ class SourceCopy:
         return replace(build, artifacts=build.artifacts if has_built else (), copies=copies)
 
     def originals(self) -> dict[str, Path]:
-        """The user's files that were copied, by their names under `native`."""
+        """Return the user's files that were copied, by their names under `native`."""
         return {name: path for name, path in self._sources.items() if name in self._fresh}
 
     def outputs(self, after: Path | None) -> list[str]:
-        """The names of the files that the build has made since `after` was, apart from objects."""
+        """Return the names of the files that the build has made since `after` was, apart from objects."""
         native, moment = self._tree.native, after.stat().st_mtime_ns if after else 0
         names = (name for name in _walk(self._tree) if name not in self._fresh and not name.endswith(_OBJECT_ENDINGS))
         return [name for name in names if (native / name).is_file() and (native / name).stat().st_mtime_ns > moment]
@@ -93,12 +93,12 @@ class SourceCopy:
         return Leftovers(self._main, self._sources).tracked
 
     def start_of_users_build(self) -> float | None:
-        """The date of the oldest binary that was left out of the copy."""
+        """Return the date of the oldest binary that was left out of the copy."""
         left_out = (path for name, path in self._sources.items() if name not in self._fresh and not name.endswith("/"))
         return min((path.stat().st_mtime for path in left_out if path.is_file()), default=None)
 
     def _update(self) -> set[str]:
-        """Undo what the last tests did, and take over the user's changes. Returns the names of those."""
+        """Undo what the last tests did, and copy the user's changes. Return the names of the changed files."""
         touched = undo_tests(self._tree)
         stamps = {name: "" if name.endswith("/") else stamp(str(path)) for name, path in self._sources.items()}
         is_first = not self._stamps
@@ -115,7 +115,7 @@ class SourceCopy:
         return changed & (before | set(self._fresh))
 
     def discard_outputs(self, keep_objects: bool) -> None:
-        """Back to the sources alone, as they were copied."""
+        """Reset the copy to the sources alone, as they were copied."""
         _remove_files(self._tree, lambda name: name in self._fresh or (keep_objects and name.endswith(_OBJECT_ENDINGS)))
         leftovers = Leftovers(self._main, self._sources)
         for name, signature in list(self._fresh.items()):
@@ -125,13 +125,13 @@ class SourceCopy:
             if name.endswith("/"):
                 (self._tree.native / name).mkdir(parents=True, exist_ok=True)
 
-    def _settle(self) -> None:
-        """Note what is there after a step of the build, for `undo_tests`."""
+    def _record_built_files(self) -> None:
+        """Record the files that exist after a step of the build, for `undo_tests`."""
         present = {name: files.signature(self._tree.native / name) for name in _walk(self._tree)}
-        files.update_text(_settled_file(self._tree), json.dumps(present))
+        files.update_text(_built_files_record(self._tree), json.dumps(present))
 
     def _find_sources(self) -> Iterator[tuple[str, Path]]:
-        """A folder's name ends with a slash."""
+        """Yield the name and path of each source. A folder's name ends with a slash."""
         pending = list(self._origins.items())
         for name, path in pending:
             if not _can_read(path):
@@ -144,7 +144,10 @@ class SourceCopy:
                 yield f"{name}/", path
 
     def _link_target(self, name: str, path: Path) -> str | None:
-        """Only a link to what is copied stays one: the build must not write through it into the user's folders."""
+        """Return the target of a link's copy, if it leads to what is copied.
+
+        Any other link is not kept as one: the build must not write through it into the user's folders.
+        """
         if not path.is_symlink():
             return None
         target = Path(os.path.realpath(path))
@@ -179,7 +182,7 @@ class SourceCopy:
         self._fresh[name] = files.signature(copy)
 
     def _lend_repositories(self) -> None:
-        """For a version that comes from git, and for a build that runs `git submodule update`."""
+        """Give the copy private repositories, for a version that comes from git and for `git submodule update`."""
         native = self._tree.native
         folders = [(path, native / name) for name, path in self._sources.items() if name.endswith("/")]
         top = (top_of(self._main) or self._main, native / TOP)
@@ -187,7 +190,7 @@ class SourceCopy:
 
 
 def copy_of_root(build: Build) -> Path:
-    """The copy of the project's root, or the build system's folder if the build has none."""
+    """Return the copy of the project's root, or the build system's folder if the build has none."""
     native, root = build.tree.native, build.project.root
     for copy, origin in build.copies.items():
         if copy.is_relative_to(native.resolve()) and root.is_relative_to(origin):
@@ -204,11 +207,11 @@ def untouched_copies(tree: Tree) -> set[str]:
 def undo_tests(tree: Tree) -> set[str]:
     """Remove the files that tests made: Make would skip a test whose log is there. Returns those that they changed."""
     try:
-        settled = json.loads(_settled_file(tree).read_bytes())
+        built = json.loads(_built_files_record(tree).read_bytes())
     except (OSError, ValueError):
         return set()
-    _remove_files(tree, lambda name: name in settled or name.endswith(_OBJECT_ENDINGS))
-    return {name for name, signature in settled.items() if files.signature(tree.native / name) != signature}
+    _remove_files(tree, lambda name: name in built or name.endswith(_OBJECT_ENDINGS))
+    return {name for name, signature in built.items() if files.signature(tree.native / name) != signature}
 
 
 def start_afresh(build: Build) -> None:
@@ -233,18 +236,18 @@ def start_afresh(build: Build) -> None:
 def keep_from_tests(tree: Tree, may_stay: Callable[[Path], bool]) -> None:
     """Count some of the files that tests made as the build's, so that `undo_tests` leaves them."""
     with suppress(OSError, ValueError):
-        settled = json.loads(_settled_file(tree).read_bytes())
-        kept = [name for name in _walk(tree) if name not in settled and may_stay(tree.native / name)]
-        settled |= {name: files.signature(tree.native / name) for name in kept}
-        files.update_text(_settled_file(tree), json.dumps(settled))
+        built = json.loads(_built_files_record(tree).read_bytes())
+        kept = [name for name in _walk(tree) if name not in built and may_stay(tree.native / name)]
+        built |= {name: files.signature(tree.native / name) for name in kept}
+        files.update_text(_built_files_record(tree), json.dumps(built))
 
 
-def _settled_file(tree: Tree) -> Path:
+def _built_files_record(tree: Tree) -> Path:
     return tree.native / "sanrig-files.json"
 
 
 def _copy_unless_left_over(source: Path, copy: Path, leftovers: Leftovers, is_edit: bool) -> bool:
-    """False if it is left out."""
+    """Copy a file, unless an earlier build left it among the sources. Return whether it was copied."""
     is_built = is_binary(source)
     if is_built and leftovers.holds(source):
         return False
@@ -257,12 +260,12 @@ def _copy_unless_left_over(source: Path, copy: Path, leftovers: Leftovers, is_ed
 
 
 def _can_read(path: Path) -> bool:
-    """A broken link is copied as it is."""
+    """Whether a file or folder can be copied. A broken link is copied as it is."""
     return not os.path.exists(path) or os.access(path, os.R_OK | (os.X_OK if path.is_dir() else 0))
 
 
 def _walk(tree: Tree) -> Iterator[str]:
-    """The names of all that is in the copy, each folder after its contents."""
+    """Yield the names of all that is in the copy, each folder after its contents."""
     for parent, subfolders, names in os.walk(tree.native, topdown=False):
         prefix = Path(parent, "_").relative_to(tree.native).as_posix()[:-1]
         entries = (prefix + name for name in (*names, *subfolders) if not _is_lent(parent, name))

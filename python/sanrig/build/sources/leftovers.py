@@ -24,7 +24,7 @@ class Leftovers:
         self._root, self._sources = root, sources
 
     def holds(self, binary: Path) -> bool:
-        """It is named after one of the project's source files, or names one, and git does not track it."""
+        """Whether a binary is left over: git does not track it, and its name or its contents name a source file."""
         if binary in self.tracked:
             return False
         stem = binary.name.partition(".")[0]
@@ -35,7 +35,8 @@ class Leftovers:
 
     @cached_property
     def _units(self) -> set[str]:
-        return {match[1] for path in self._sources.values() if (match := _UNIT.fullmatch(path.name))}
+        matches = (_UNIT.fullmatch(path.name) for path in self._sources.values())
+        return {match[1] for match in matches if match}
 
     @cached_property
     def tracked(self) -> set[Path]:

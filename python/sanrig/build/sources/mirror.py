@@ -21,12 +21,12 @@ _STARTS_PROGRAMS = re.compile(r"\b(subprocess|system|popen|spawn)\b")
 
 
 def sources(root: Path) -> Iterator[Path]:
-    """The files and links under `root`, relative to it, without what earlier builds left."""
+    """Yield the files and links under `root`, relative to it, without what earlier builds left."""
     return (path.relative_to(root) for path in walk(root, _is_output) if not _is_leftover(path.name))
 
 
 def sources_through_links(root: Path) -> Iterator[Path]:
-    """Also the files in folders that a link brings in from elsewhere. All are absolute."""
+    """Yield the sources as absolute paths, with the files in folders that a link brings in from elsewhere."""
     for name in sources(root):
         path = root / name
         yield path
@@ -90,7 +90,7 @@ class Mirror:
             self._mirror_surroundings(names)
 
     def originals(self, paths: Iterable[str]) -> Iterator[str]:
-        """The user's names for paths in the mirror. Others stay as they are."""
+        """Map paths in the mirror to the user's. Others stay as they are."""
         mirror, top = f"{self._mirror}{os.sep}", os.path.join(self._top, "")
         return (top + path.removeprefix(mirror) if path.startswith(mirror) else path for path in paths)
 
@@ -108,7 +108,7 @@ class Mirror:
                 link.unlink()
 
     def _link_target(self, name: Path) -> Path:
-        """A link to a folder of the package leads to that folder's copy."""
+        """Return the target for a link's copy. A link to a folder of the package leads to that folder's copy."""
         target = (self.root / name).resolve()
         if target.is_relative_to(self.root) and not any(_is_output(p) for p in self._between(target)):
             return self.path / target.relative_to(self.root)
@@ -136,7 +136,7 @@ class Mirror:
         lend_repositories(((path, self._mirrored(path)) for path in folders | inner), self.folder / "git")
 
     def _tracked_if_built(self) -> set[Path]:
-        """The repository's files, if setup.py starts other programs, which may build the folders beside the package."""
+        """Return the repository's files if setup.py starts other programs, which may build the folders beside it."""
         top = top_of(self.root)
         if not top or top == self.root or not _STARTS_PROGRAMS.search(read_setup_script(self.root)):
             return set()
@@ -167,6 +167,6 @@ def _copy_dated(original: Path, copy: Path, uses_cargo: bool) -> None:
 
 
 def _is_ahead_of_its_c(path: Path) -> bool:
-    """A Cython source that changed after the C beside it did, and not just as an archive was unpacked."""
+    """Whether a Cython source changed after the C beside it did, and not just as an archive was unpacked."""
     generated = (path.with_suffix(suffix) for suffix in (".c", ".cpp") if path.suffix == ".pyx")
     return any(each.exists() and path.stat().st_ctime > each.stat().st_ctime + 1 for each in generated)

@@ -1,4 +1,4 @@
-"""What a build in a copy takes along, where the copies lie, and how paths into the checkout are led to them."""
+"""Decides what a build in a copy takes along and where the copies lie, and redirects paths into the checkout."""
 
 import os
 import re
@@ -68,7 +68,7 @@ def redirect_file(path: Path, copies: Mapping[Path, Path]) -> None:
 
 
 def _moved(text: str, copies: Mapping[Path, Path]) -> str:
-    """Only the checkout's part of the path changes, so that a final slash stays."""
+    """Redirect a path to its copy. Only the checkout's part changes, so that a final slash stays."""
     if not copy_of(Path(text), copies):
         return text
     copy, origin = next((copy, origin) for copy, origin in copies.items() if Path(text).is_relative_to(origin))

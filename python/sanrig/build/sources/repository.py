@@ -17,7 +17,7 @@ from sanrig.core.process import Command, capture
 _GIT_SECONDS = 600
 _SHARED = ("config", "packed-refs", "shallow", "refs", "reftable", "info")  # by all worktrees of a repository
 _OF_A_WORKTREE = ("HEAD", "index", "sharedindex.*", "reftable")
-_LEADS_BACK = re.compile(rb"(?im)^\s*(worktree|bare|hookspath|fsmonitor)\s*=.*$")
+_SETTINGS_THAT_POINT_AT_THE_ORIGINAL = re.compile(rb"(?im)^\s*(worktree|bare|hookspath|fsmonitor)\s*=.*$")
 _OWN_SETTINGS = b"\n[core]\n\thooksPath = .git/hooks\n\tfsmonitor = false\n[gc]\n\tauto = 0\n"
 
 
@@ -40,7 +40,7 @@ class Repository:
 
     @classmethod
     def at(cls, top: Path) -> "Repository | None":
-        """None unless `top` is the top folder of a checkout that git can read."""
+        """Return the repository at `top`, or None unless that is the top folder of a checkout that git can read."""
         done = capture(Command(("git", "rev-parse", "--show-toplevel", "--git-dir", "--git-common-dir"), top))
         paths = [(top / line).resolve() for line in done.stdout.splitlines()]
         if done.returncode or len(paths) != 3 or paths[0] != top.resolve():
@@ -55,7 +55,9 @@ class Repository:
             (private / name).mkdir(parents=True, exist_ok=True)
         for name, source in self._state().items():
             if name == "config":
-                (private / name).write_bytes(_LEADS_BACK.sub(b"", source.read_bytes()) + _OWN_SETTINGS)
+                (private / name).write_bytes(
+                    _SETTINGS_THAT_POINT_AT_THE_ORIGINAL.sub(b"", source.read_bytes()) + _OWN_SETTINGS
+                )
             elif not name.startswith("refs/bisect/") and not name.endswith(".lock"):
                 (private / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source, private / name)
@@ -73,11 +75,11 @@ class Repository:
         if version and files.recall(state, files.digest(version, self._signatures(), ours._signatures())):
             return
         self.clone_into(private)
-        self._settle_index(copy, private)
+        self._update_index(copy, private)
         files.remember(state, files.digest(version, self._signatures(), ours._signatures()), True)
 
-    def _settle_index(self, copy: Path, private: Path) -> None:
-        """Make the copy as clean or as dirty as the original, though some files were not copied as they are."""
+    def _update_index(self, copy: Path, private: Path) -> None:
+        """Make git see the copy as clean or as dirty as the original, though some files were not copied as they are."""
         unchanged = (listed_files(self.top) or set()) - (listed_files(self.top, "--modified") or set())
         real = os.path.realpath(copy)
         others = [name for name in unchanged if not _is_copied(os.path.join(self.top, name), os.path.join(real, name))]
@@ -87,7 +89,7 @@ class Repository:
         capture(Command((*update, "--refresh"), copy), _GIT_SECONDS)
 
     def _state(self) -> dict[str, Path]:
-        """The files that say what is checked out and what the branches are, by their names in a git folder."""
+        """Return the files that hold the checked-out state and the branches, by their names in a git folder."""
         return dict(_files_in(self.shared, _SHARED)) | dict(_files_in(self.own, _OF_A_WORKTREE))
 
     def _signatures(self) -> list[tuple[str, str]]:
@@ -95,7 +97,10 @@ class Repository:
 
 
 def lend_repositories(copies: Iterable[tuple[Path, Path]], store: Path, version: str = "") -> None:
-    """For each pair of an original folder and its copy. Submodules come first: their parent asks them."""
+    """Give each copy a private repository. `copies` holds pairs of an original folder and its copy.
+
+    Submodules come first, because git reads them when it works on their parent.
+    """
     for original, copy in sorted(set(copies), reverse=True):
         if (original / ".git").exists() and (repository := Repository.at(original)):
             repository.lend_to(copy, store, version)

@@ -63,7 +63,10 @@ class Autotools:
             self._configured.touch()
 
     def has_tests(self) -> bool:
-        """Only `make check` can tell whether a rule of the project's own runs tests, so options are tried first."""
+        """Return whether `make check` may run tests.
+
+        Only running it can tell whether a rule of the project's own does, so the configure options are tried first.
+        """
         if not is_automake(self._root):
             return self._goals.has_tests()
         key = files.signature(self._configured)
@@ -140,7 +143,7 @@ def _is_newer(source: Path, made: Path) -> bool:
 
 
 def _date_generated_files(root: Path) -> None:
-    """Give them one date, or else Make would call for the very version of Automake that made them.
+    """Give all generated files one date, or else Make would ask for the very version of Automake that made them.
 
     It is as early as may be, so that Make still sees an input which was really edited later.
     """
@@ -151,7 +154,7 @@ def _date_generated_files(root: Path) -> None:
 
 
 def _option(name: str, value: str) -> str:
-    """`-D enable-x=yes` is --enable-x, and `-D LIBS=-lm` sets a variable."""
+    """Turn a definition into an argument of configure: `-D enable-x=yes` is --enable-x, `-D LIBS=-lm` a variable."""
     if not _FEATURE.fullmatch(name) and not name.startswith("-"):
         return f"{name}={value}"
     option = "--" + name.lstrip("-")

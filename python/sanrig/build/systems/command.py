@@ -40,7 +40,10 @@ class OwnBuild:
         return []
 
     def build(self) -> None:
-        """The command runs every time, and may build in a new folder, so it starts from the sources and objects."""
+        """Run the build command.
+
+        It runs every time and may build in a new folder, so everything but sources and objects is removed first.
+        """
         self.configure()
         self._tree.announce("Building")
         root = self._copy.root
@@ -58,7 +61,7 @@ class OwnBuild:
 
 
 class RegisteredTests(CTest):
-    """The command may well have run CMake."""
+    """The tests registered with CTest, in case the build command has run CMake."""
 
     def no_tests(self, build: Build) -> Problem:
         return Problem("Nothing says how to run the tests of this build.", "Give --test-command.")
@@ -66,7 +69,10 @@ class RegisteredTests(CTest):
 
 @frozen
 class OwnCommand:
-    """A `TestSource`. A command that is only a built program is split into its cases, and any other is a runner."""
+    """The `TestSource` of `--test-command`.
+
+    A command that is only a built program is split into its cases. Any other is treated as a runner.
+    """
 
     command: str
 
@@ -92,7 +98,7 @@ class OwnCommand:
         return Problem("The test command ran no tests.", "Check --test-command.")
 
     def _folder(self, built_in: Path, build: Build) -> Path:
-        """The build's, unless the first file that the command names is only among the sources."""
+        """Return the working folder: the build's, unless the command's first file exists only in the sources."""
         if build.installed:
             return build.project.directory
         for word in re.findall(r"[\w.+/-]*\w[\w.+/-]*", self.command):
@@ -104,7 +110,7 @@ class OwnCommand:
 
 
 def _program_folders(build: Build) -> list[str]:
-    """The build's programs come first, or else an installed one of the same name would be tested."""
+    """Return the folders for PATH. The build's come first, or an installed program of that name would be tested."""
     programs = (artifact.path for artifact in build.artifacts if artifact.binary.kind == "program")
     folders = [path.parent.parent if path.parent.name == ".libs" else path.parent for path in programs]
     first = [build.installed.python.parent] if build.installed else []

@@ -39,7 +39,7 @@ class Meson:
         self._env = {**workspace.env, "NINJA": tool("ninja")}
 
     def configure(self) -> None:
-        """Only when the options changed. Ninja itself notices an edited meson.build."""
+        """Run `meson setup` if the options changed. Ninja itself notices an edited meson.build."""
         options = [f"-D{name}={value}" for name, value in self._options().items()]
         if not (self._tree.native / "build.ninja").is_file():
             self._tree.state("configure").unlink(missing_ok=True)
@@ -85,7 +85,7 @@ class Meson:
         }
 
     def _key(self, options: list[str]) -> str:
-        """Meson reads the defaults of options only the first time."""
+        """Return the cache key of the setup. It covers the options' defaults, which Meson reads only the first time."""
         root, meson = self._workspace.project.root, find_spec("mesonbuild")
         defaults = _DEFAULT_OPTIONS.findall((root / "meson.build").read_bytes())
         watched = (root / "meson.options", root / "meson_options.txt", (meson and meson.origin) or "")
@@ -102,7 +102,10 @@ class Meson:
         return True
 
     def _follow_commands(self) -> None:
-        """A command that lists a folder or reads a file may give other tests, and Meson would not run it again."""
+        """Make Meson configure again after a change of files, if the project runs commands or tests for files.
+
+        A command that lists a folder or reads a file may give other tests, and Meson would not run it again.
+        """
         names = list(file_names(self._workspace.project))
         scripts = (Path(name) for name in names if os.path.basename(name) == "meson.build")
         if not any(_READS_SOURCES.search(path.read_bytes()) for path in scripts):
@@ -128,7 +131,7 @@ class Meson:
 
 
 class MesonTests:
-    """A `TestSource`."""
+    """The `TestSource` of a Meson project."""
 
     def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
         tests = tuple(Test(test["id"], labels=frozenset(test["labels"])) for test in read_listing(build.tree)["tests"])

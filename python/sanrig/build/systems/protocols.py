@@ -1,4 +1,4 @@
-"""What sanrig asks of a build system, and of a source of tests."""
+"""The interfaces of a build system and of a source of tests."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,27 +14,27 @@ from sanrig.settings import Settings
 
 class BuildSystem(Protocol):
     def configure(self) -> None:
-        """What can be done without compiling."""
+        """Do all the preparation that needs no compiling."""
 
     def has_tests(self) -> bool:
-        """After `configure`. True also where only the build can tell."""
+        """Return whether the configured project has tests. True also where only the build can tell."""
 
     def test_switches(self) -> list[tuple[str, str]]:
-        """After `configure`: the options that may turn tests on, each with the value that would."""
+        """Return the options of the configured project that may turn tests on, each with the value that would."""
 
     def build(self) -> None:
         """Configure and compile whatever is stale, with all that the tests need."""
 
     def result(self) -> Build | None:
-        """What the last build made. None if there was no build."""
+        """Return what the last build made, or None if there was no build."""
 
 
 class TestSource(Protocol):
     def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
-        """The native tests. `env` is for the tools that list them."""
+        """List the native tests. `env` is for the tools that list them."""
 
     def no_tests(self, build: Build) -> Problem:
-        """What to tell a user whose project turns out to have none."""
+        """Return the message for a project that turns out to have no tests."""
 
 
 @frozen

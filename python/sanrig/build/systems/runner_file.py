@@ -13,7 +13,7 @@ VERSION = 2  # version 1, which archives may hold, has a command for each test u
 
 
 def listing_file(tree: Tree) -> Path:
-    """In the build system's folder, where an archive takes it along and rewrites its paths."""
+    """Return the file's path. It is in the build system's folder, so an archive includes it and rewrites its paths."""
     return tree.native / "sanrig-tests.json"
 
 

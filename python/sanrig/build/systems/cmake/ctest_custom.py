@@ -27,7 +27,8 @@ def with_hooks(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
         return list(suites)
     hooks: list[Suite] = []
     for number, (variable, command) in enumerate(commands, start=1):
-        name = variable if [variable for variable, _ in commands].count(variable) == 1 else f"{variable}#{number}"
+        is_unique = [variable for variable, _ in commands].count(variable) == 1
+        name = variable if is_unique else f"{variable}#{number}"
         rules = replace(_HOOKS[variable], after=frozenset(hook.name for hook in hooks))
         hooks.append(Suite(name, (Test(name),), _words(command), tree.native, rules))
     tests = (replace(s, rules=replace(s.rules, fixtures_required=s.rules.fixtures_required | _FIXTURE)) for s in suites)
@@ -35,7 +36,7 @@ def with_hooks(suites: Sequence[Suite], tree: Tree) -> list[Suite]:
 
 
 def _words(command: str) -> tuple[str, ...]:
-    """CTest lets a quote stay open to the end."""
+    """Split a command into arguments as CTest does, which lets a quote stay open to the end."""
     for closing in ("", "'", '"'):
         with suppress(ValueError):
             return tuple(shlex.split(command + closing))

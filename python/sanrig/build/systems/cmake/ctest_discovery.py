@@ -1,4 +1,4 @@
-"""The tests that a build has registered with CTest."""
+"""Lists the tests that a build has registered with CTest."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _NAMED_FILE = re.compile(rb'(?m)^[ \t]*(subdirs\(|include\(|if\(EXISTS )(?:"([^"
 
 class CTest:
     def suites(self, build: Build, settings: Settings, env: Mapping[str, str]) -> list[Suite]:
-        """`env` is the build's: ctest may start a test program to list its cases."""
+        """List CTest's tests. `env` is the build's, because ctest may start a test program to list its cases."""
         tree = build.tree
         preset = ctest_presets.test_preset(build.project.root, settings.preset)
         scripts = _fixed_scripts(tree)
@@ -58,7 +58,7 @@ class CTest:
 
 
 def may_have_tests(tree: Tree) -> bool:
-    """Asked before the build, in which an ExternalProject may yet register some."""
+    """Return whether the configured project may have tests. An ExternalProject may yet register some in the build."""
     scripts = (path for root in test_roots(tree.native) for path in root.rglob(TEST_FILE))
     if any(re.search(rb"(?m)^ *(add_test|include)\(", path.read_bytes()) for path in scripts):
         return True
@@ -66,13 +66,16 @@ def may_have_tests(tree: Tree) -> bool:
 
 
 def is_damaged(tree: Tree) -> bool:
-    """A crash of the machine can leave a file empty, or filled with NULs."""
+    """Return whether a test file is empty or filled with NULs, as after a crash of the machine."""
     texts = ((root / TEST_FILE).read_bytes() for root in test_roots(tree.native))
     return any(not text or b"\0" in text for text in texts)
 
 
 def test_roots(folder: Path) -> Iterator[Path]:
-    """enable_testing() may be called only in a subfolder, where plain ctest at the top finds nothing."""
+    """Yield the topmost folders that have a CTest file.
+
+    enable_testing() may be called only in a subfolder, where plain ctest at the top finds nothing.
+    """
     for parent, subfolders, names in os.walk(folder):
         subfolders[:] = sorted(name for name in subfolders if name not in ("CMakeFiles", "_deps"))
         if TEST_FILE in names:
@@ -81,7 +84,10 @@ def test_roots(folder: Path) -> Iterator[Path]:
 
 
 def _fixed_scripts(tree: Tree) -> list[Path] | None:
-    """All that ctest reads for its list. None if a script computes its tests, which may then change at any time."""
+    """Return all the scripts that ctest reads for its list.
+
+    Return None if a script computes its tests, which may then change at any time.
+    """
     scripts = [root / TEST_FILE for root in test_roots(tree.native)]
     seen = set(scripts)
     for script in scripts:
@@ -101,13 +107,13 @@ def _fixed_scripts(tree: Tree) -> list[Path] | None:
 
 def _list(build: Build, folder: Path, preset: str | None, env: Mapping[str, str]) -> object:
     build_type = build.tree.cmake_cache("STRING", "UNINITIALIZED").get("CMAKE_BUILD_TYPE", "")
-    argv = (
-        tool("ctest"),
-        *(["--preset", preset] if preset else []),
-        *("--show-only=json-v1", "--test-dir", str(folder)),
-        *(["-C", build_type] if build_type else []),
-    )
-    done = capture(Command(argv, build.project.root if preset else folder, env), timeout=600)
+    argv = [tool("ctest")]
+    if preset:
+        argv += ["--preset", preset]
+    argv += ["--show-only=json-v1", "--test-dir", str(folder)]
+    if build_type:
+        argv += ["-C", build_type]
+    done = capture(Command(tuple(argv), build.project.root if preset else folder, env), timeout=600)
     try:
         listing, _ = json.JSONDecoder().raw_decode(done.stdout, done.stdout.index('{\n  "'))
     except ValueError as error:

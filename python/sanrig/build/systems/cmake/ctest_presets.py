@@ -1,4 +1,4 @@
-"""The test preset that goes with a configure preset. CTest applies its filters. See cmake-presets(7)."""
+"""Finds the test preset that goes with a configure preset. CTest applies its filters. See cmake-presets(7)."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _MOST_FILES = 100
 
 
 def test_preset(root: Path, configure_preset: str | None) -> str | None:
-    """The one of the same name, or else the only one."""
+    """Return the test preset with the configure preset's name, or else the only one that uses it."""
     if not configure_preset:
         return None
     presets = {preset.get("name"): preset for preset in _presets(root)}
@@ -43,12 +43,14 @@ def _presets(root: Path) -> Iterator[dict[str, Any]]:
 def _configure_preset(presets: dict[Any, dict[str, Any]], name: Any) -> str | None:
     preset = presets.get(name, {})
     parents = preset.get("inherits", [])
-    inherited = (_configure_preset(presets, parent) for parent in ([parents] if isinstance(parents, str) else parents))
+    if isinstance(parents, str):
+        parents = [parents]
+    inherited = (_configure_preset(presets, parent) for parent in parents)
     return preset.get("configurePreset") or next(filter(None, inherited), None)
 
 
 def with_environment(suites: Sequence[Suite], build: Build, preset: str) -> list[Suite]:
-    """A test's own variables beat the preset's."""
+    """Add the preset's environment to each suite. A test's own variables override the preset's."""
     plain, given = _environment(build, ()), _environment(build, ("--preset", preset))
     changes = {name: value for name, value in given.items() if plain.get(name) != value}
     return [
@@ -58,7 +60,10 @@ def with_environment(suites: Sequence[Suite], build: Build, preset: str) -> list
 
 
 def _environment(build: Build, options: Sequence[str]) -> dict[str, str]:
-    """CTest expands the macros, and a test file that has no tests prints the result."""
+    """Return the environment that CTest sets up with these options.
+
+    CTest expands the macros, and a test file that has no tests prints the result.
+    """
     folder = build.tree.path / "preset"
     output = folder / "environment.txt"
     command = f"execute_process(COMMAND [==[{tool('cmake')}]==] -E environment OUTPUT_FILE [==[{output}]==])\n"

@@ -16,7 +16,7 @@ from sanrig.core import files, owned
 
 
 def defines(workspace: Workspace, build_type: str) -> dict[str, str]:
-    """`build_type` holds unless the profile or the user names one."""
+    """Return the -D options for CMake. `build_type` applies unless the profile or the user names one."""
     ours = {"CMAKE_BUILD_TYPE": workspace.profile.build_type or build_type}
     if toolchain_file := workspace.request.settings.toolchain:
         ours["CMAKE_TOOLCHAIN_FILE"] = str(toolchain_file)
@@ -25,7 +25,7 @@ def defines(workspace: Workspace, build_type: str) -> dict[str, str]:
 
 
 def configure(workspace: Workspace, defines: Mapping[str, str]) -> None:
-    """Only when the options changed. The build tool itself notices an edited CMakeLists.txt."""
+    """Run CMake if the options changed. The build tool itself notices an edited CMakeLists.txt."""
     tree, root, preset = workspace.tree, workspace.project.root, workspace.request.settings.preset
     generator = ["-G", "Ninja", f"-DCMAKE_MAKE_PROGRAM={tool('ninja')}"]
     if uses_make(tree):
@@ -63,12 +63,12 @@ def switch_to_make(tree: Tree) -> None:
 
 
 def plan_file(tree: Tree) -> Path:
-    """Written anew whenever CMake runs."""
+    """Return the generated file that is written anew whenever CMake runs."""
     return tree.native / ("CMakeFiles/Makefile2" if uses_make(tree) else "build.ninja")
 
 
 def built_file(tree: Tree) -> Path:
-    """There once a build has run."""
+    """Return a file that exists once a build has run."""
     return tree.native / ".ninja_log"
 
 
@@ -77,12 +77,12 @@ def _with_generator(tree: Tree, env: Mapping[str, str]) -> Mapping[str, str]:
 
 
 def forget_options(tree: Tree) -> None:
-    """An option that is no longer given must not live on in the cache. Compiled objects stay."""
+    """Remove CMake's cache, so that an option which is no longer given has no effect. Compiled objects stay."""
     (tree.native / "CMakeCache.txt").unlink(missing_ok=True)
 
 
 def _forget_programs(tree: Tree) -> None:
-    """Nor must a program that only other options make. Linking the others again is quick."""
+    """Remove the linked programs, since some may be made only with other options. Linking again is quick."""
     if uses_make(tree):
         owned.discard(tree.native)
     for path in _logged_outputs(tree):
@@ -114,7 +114,7 @@ def build(tree: Tree, env: Mapping[str, str], jobs: int, *targets: str) -> None:
 
 
 def outside_outputs(tree: Tree) -> list[Path]:
-    """Binaries that the project writes outside its build folder, such as into its own bin/."""
+    """Return the binaries that the project writes outside its build folder, such as into its own bin/."""
     paths = _logged_outputs(tree, r"(?:/|\.\./|\w:)")
     return [path for path in paths if not path.is_relative_to(tree.native) and may_be_linked(str(path))]
 
@@ -128,14 +128,14 @@ def _logged_outputs(tree: Tree, start: str = "") -> list[Path]:
 
 
 def _outdate_foreign_outputs(tree: Tree) -> None:
-    """Another profile may have overwritten them, and Ninja would take its files for up to date."""
+    """Backdate the outside outputs that another profile has overwritten, or Ninja would take them for up to date."""
     for path, signature in (files.recall(tree.state("outside"), "") or {}).items():
         if files.signature(path) not in (signature, "absent"):
             os.utime(path, (1, 1))
 
 
 def compilers_in(folder: Path) -> dict[str, tuple[str, ...]]:
-    """The command that a configured folder uses for C and for CXX."""
+    """Return the commands that a configured folder uses for C and for CXX."""
     found = {}
     for path in sorted(folder.glob("CMakeFiles/[0-9]*/CMakeC*Compiler.cmake"), key=os.path.getmtime):
         text = os.fsdecode(path.read_bytes())

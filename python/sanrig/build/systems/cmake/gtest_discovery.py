@@ -30,7 +30,7 @@ _ONCE = f"if(NOT COMMAND _parse_tests_from_json)\n{_OVERRIDE}endif()\n"
 
 
 def speed_up(tree: Tree, env: Mapping[str, str]) -> None:
-    """Call it just before the build."""
+    """Patch the generated discovery scripts. Call it just before the build."""
     if _scripts(tree):
         driver.regenerate(tree, env)  # or the build would, and write the scripts anew
     for script in map(Path, _scripts(tree)):

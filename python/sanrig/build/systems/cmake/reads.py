@@ -12,7 +12,10 @@ _VARIABLE = re.compile(r"\$(?:ENV)?\{[^/]*\}")
 
 
 def read_paths(scripts: Iterable[str]) -> str:
-    """A regular expression that their paths match, or an empty one. A variable in a name stands for any text."""
+    """Return a regular expression for the paths that the scripts read, or an empty one.
+
+    A variable in a name stands for any text.
+    """
     names = {name for text in scripts for name in _names_in(_COMMENT.sub("", text))}
     patterns = ("[^/]*".join(map(re.escape, _VARIABLE.split(name))) for name in sorted(names - {"", ".", ".."}))
     return "|".join(f"/{pattern}(?:/|$)" for pattern in patterns)

@@ -1,4 +1,4 @@
-"""What a CMake build does not notice by itself: new files for a glob, and edits to what scripts or sub-builds read."""
+"""Handles the changes that a CMake build misses: new files for a glob, and edits to what scripts or sub-builds read."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _GLOB = re.compile(r"(?i)\b(file\s*\(\s*GLOB|aux_source_directory)")
 
 
 def follow(workspace: Workspace) -> None:
-    """Call it after the configure step, and before the build."""
+    """Run CMake or the sub-builds again if their inputs changed. Call it between the configure step and the build."""
     tree = workspace.tree
     key = files.digest(files.signature(driver.plan_file(tree)), "reads")
     is_new = files.recall(tree.state("cmake-files"), key) is None
@@ -35,7 +35,7 @@ def follow(workspace: Workspace) -> None:
 
 
 def _survey(workspace: Workspace) -> tuple[list[str], bool, str, list[str]]:
-    """The project's CMake files, whether they use globs, what they read, and its ExternalProjects' stamp folders."""
+    """Return the CMake files, whether they use globs, what they read, and the ExternalProjects' stamp folders."""
     tree = workspace.tree
     plan = os.fsdecode(driver.plan_file(tree).read_bytes())
     if driver.uses_make(tree):

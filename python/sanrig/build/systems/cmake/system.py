@@ -89,7 +89,7 @@ class CMake:
         return defines
 
     def _check_compilers(self) -> None:
-        """A project or a preset may set its compiler, and the flags and the runtime have to be that one's."""
+        """Switch to the compiler that the project or a preset sets, since the flags and the runtime must match it."""
         tree, toolchain = self.workspace.tree, self.workspace.toolchain
         ours = {os.path.realpath(command[0]) for command in (toolchain.cc, toolchain.cxx)}
         forced = {

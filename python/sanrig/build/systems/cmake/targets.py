@@ -31,7 +31,7 @@ def build_for_tests(tree: Tree, env: Mapping[str, str], jobs: int) -> None:
 
 
 def _extra_targets(tree: Tree) -> tuple[list[str], list[str]]:
-    """The programs that tests name, and whatever else a `check` target depends on."""
+    """Return the programs that tests name, and whatever else a `check` target depends on."""
     roots = test_roots(tree.native)
     scripts = (path for root in roots for path in root.rglob("*.cmake") if "CMakeFiles" not in path.parts)
     texts = {p: os.fsdecode(p.read_bytes()) for p in scripts if p.name == TEST_FILE or "_include" in p.name}
@@ -41,7 +41,7 @@ def _extra_targets(tree: Tree) -> tuple[list[str], list[str]]:
     paths = {
         _program(script.parent / word) for script, text in texts.items() for word in re.findall(r'"([^"\n]*)"', text)
     }
-    names = set(re.findall(r"add_test\((\S+)_NOT_BUILT", "".join(texts.values())))  # gtest_discover_tests and its kin
+    names = set(re.findall(r"add_test\((\S+)_NOT_BUILT", "".join(texts.values())))  # gtest_discover_tests and the like
     linked, needed = _ask_make(tree) if driver.uses_make(tree) else _ask_ninja(tree)
     programs = sorted(target for target, path in linked.items() if _program(path) in paths or path.stem in names)
     others = (target for target in needed if target in linked or not _SIDE_TARGET.search(target))
@@ -53,7 +53,7 @@ def _program(path: Path) -> str:
 
 
 def _ask_ninja(tree: Tree) -> tuple[dict[str, Path], list[str]]:
-    """Of the targets that are not built by default: the linked ones with their files, and those that `check` needs."""
+    """Return the targets that are not built by default: linked ones with their files, and those that `check` needs."""
 
     def ask(*question: str) -> str:
         return capture(Command((tool("ninja"), "-t", *question), tree.native)).stdout

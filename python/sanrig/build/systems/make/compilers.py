@@ -25,7 +25,7 @@ class _Named(NamedTuple):
 
 
 def overrides(workspace: Workspace, make: Make, root: Path) -> Iterator[str]:
-    """For Make's command line: the variables that name a compiler which sanrig does not stand in for on PATH."""
+    """Yield assignments for Make's command line that replace compilers which sanrig's wrappers on PATH would miss."""
     top, nested = _named(make, root), []
     _adopt_compiler(workspace, top["CC"].program or top["CXX"].program)
     for folder in sorted({path.parent for pattern in _NESTED for path in root.glob(pattern)}):
@@ -33,16 +33,16 @@ def overrides(workspace: Workspace, make: Make, root: Path) -> Iterator[str]:
             nested.append(_named(make, folder))
     for name in _VARIABLES:
         program, arguments = top[name]
-        if _escapes(program, workspace):
+        if _bypasses_launcher(program, workspace):
             wrapper = workspace.env["CXX" if "++" in program else "CC"]
             standard = f"-std={Path(program).name}" if Path(program).name in ("c89", "c99") else ""
             yield f"{name}={wrapper} {standard} {arguments}".strip()
-        elif any(_escapes(named[name].program, workspace) for named in nested):
+        elif any(_bypasses_launcher(named[name].program, workspace) for named in nested):
             yield f"{name}={workspace.env[name]} {arguments}".strip()
 
 
 def _adopt_compiler(workspace: Workspace, program: str) -> None:
-    """A Makefile that asks for a particular compiler may need its flags. The user's choice comes first."""
+    """Use the compiler that the Makefile asks for, since it may need its flags. The user's choice comes first."""
     path = shutil.which(program) if program and Path(program).name not in _GENERIC_NAMES else None
     if not path or os.environ.get("CC") or os.environ.get("CXX") or Path(path).is_relative_to(workspace.tree.path):
         return
@@ -62,7 +62,7 @@ def _named(make: Make, folder: Path) -> dict[str, _Named]:
     return named
 
 
-def _escapes(program: str, workspace: Workspace) -> bool:
-    """Whether a call by this name or path would miss the launcher."""
+def _bypasses_launcher(program: str, workspace: Workspace) -> bool:
+    """Return whether a call by this name or path would bypass the launcher."""
     wrapper = workspace.tree.path / "bin" / program
     return bool(program) and not (wrapper.parent == workspace.tree.path / "bin" and wrapper.exists())

@@ -26,7 +26,7 @@ _PROGRAMS = "$(check_LIBRARIES) $(check_LTLIBRARIES) $(check_PROGRAMS) $(filter 
 
 @frozen
 class MakeTests:
-    """What a build knows of its tests. Folders are relative to the project's, and files to the build system's."""
+    """The test goals that a build found. Folders are relative to the project's, and files to the build system's."""
 
     goals: Mapping[str, Sequence[str]]  # by folder
     variables: Sequence[str] = ()
@@ -39,11 +39,12 @@ class MakeTests:
 
 
 def goals_by_folder(make: Make, root: Path) -> dict[str, list[str]]:
-    """The top Makefile's test goals, or if it has none, those of each Makefile one folder down."""
+    """Return the top Makefile's test goals, or if it has none, those of each Makefile one folder down."""
     if goals := make.test_goals(root):
         return {".": goals}
     folders = (path for path in sorted(root.glob("[!.]*/")) if makefile_in(path) and not is_side_folder(path))
-    return {folder.name: goals for folder in folders if (goals := make.test_goals(folder))}
+    goals_of = {folder.name: make.test_goals(folder) for folder in folders}
+    return {name: goals for name, goals in goals_of.items() if goals}
 
 
 def is_automake(folder: Path) -> bool:
@@ -52,7 +53,7 @@ def is_automake(folder: Path) -> bool:
 
 
 def automake_folders(make: Make, root: Path, folder: Path) -> Iterator[tuple[Harness, list[str]]]:
-    """Each folder that `make check` visits, in its order, with the programs and libraries that it builds there."""
+    """Yield each folder that `make check` visits, in its order, with the programs and libraries built there."""
     if not is_automake(folder):
         return
     texts = ("$(SUBDIRS)", "$(TESTS)", "$(TEST_LOGS)", _PROGRAMS, "$(value TESTS_ENVIRONMENT)")
@@ -67,7 +68,7 @@ def automake_folders(make: Make, root: Path, folder: Path) -> Iterator[tuple[Har
 
 @frozen
 class TestsInCopy:
-    """A `TestSource`."""
+    """The `TestSource` of a Make or Automake project."""
 
     absence: Problem
 
@@ -93,7 +94,7 @@ def _load(tree: Tree, root: Path, env: Mapping[str, str]) -> MakeTests:
 
 
 def _migrated(entries: Sequence[Mapping[str, Any]], tree: Tree, root: Path, env: Mapping[str, str]) -> MakeTests:
-    """Ask Make again, with the variables and the goal of the command that version 1 has."""
+    """Convert a listing of version 1, by asking Make again with the variables and the goal of its command."""
     if is_automake(root):
         harnesses = [harness for harness, _ in automake_folders(Make(tree, env), root, root)]
         return MakeTests({".": ["check"]}, (), harnesses)
@@ -123,7 +124,9 @@ def _suite(runner: MakeGoals) -> Suite:
 
 
 def is_only_linked(path: Path, ran_tests: Set[str]) -> bool:
-    """Whether Make skips no test for finding this file. Recipes for the names in `ran_tests` started one, or failed.
+    """Return whether this binary can stay without making Make skip a test.
+
+    Recipes for the names in `ran_tests` started a test, or failed.
 
     A shared library's recipe may have run a test in an interpreter, which leaves no record.
     """

@@ -27,7 +27,7 @@ class Make:
     variables: Sequence[str] = ()  # NAME=VALUE, which beat the Makefile's own
 
     def build(self, what: str, folder: Path, jobs: int, *goals: str) -> None:
-        """Make the goals in parallel. A Makefile with missing dependencies only works in order, so that comes next."""
+        """Make the goals in parallel, and serially if that fails: a Makefile may have missing dependencies."""
         env = with_rules(self.env, NAME_TARGETS, self.tree.path / "build.mk")
         try:
             self.tree.run(what, self._argv(f"-j{jobs}", *goals), env, folder)
@@ -49,7 +49,7 @@ class Make:
         return answers
 
     def test_goals(self, folder: Path) -> list[str]:
-        """The usual names of test goals that this folder's Makefile has a rule for."""
+        """Return the usual names of test goals that this folder's Makefile has a rule for."""
         absent = _NO_RULE.findall(self._question(folder, [_NO_SUCH_GOAL, *GOALS])[1])
         names = [name for name in GOALS if name not in absent]
         if _NO_SUCH_GOAL in absent:
@@ -59,11 +59,11 @@ class Make:
         return own or [name for name in GOALS[:2] if name not in _NO_RULE.findall(self._pass_on(folder, name))]
 
     def has_recipe(self, folder: Path, target: str) -> bool:
-        """Whether an explicit rule would do anything for the target, were it not there."""
+        """Return whether an explicit rule would do anything for the target if it did not exist."""
         return bool(self._question(folder, [target], f".PHONY: {target}")[0])
 
     def _is_only_a_file(self, folder: Path, name: str) -> bool:
-        """Such as the folder `test`, which Make takes for a goal that is up to date."""
+        """Return whether the name is no goal but a file or folder, such as `test`, which Make takes for up to date."""
         path = folder / name
         return path.exists() and not (path.is_file() and is_binary(path)) and not self.has_recipe(folder, name)
 

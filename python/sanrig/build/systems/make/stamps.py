@@ -15,7 +15,7 @@ _NO_STAMP = re.compile(
 
 
 def find_stamps(make: Make, copy: SourceCopy) -> tuple[list[str], list[str]]:
-    """Returns the files to remove and the files to age, by their names in the build system's folder.
+    """Return the files to remove and the files to age, by their names in the build system's folder.
 
     An empty file goes if a rule makes it. Any other may be a test's input, so it is only made to look old, and only
     if it is newer than the user's own build and git does not track it.

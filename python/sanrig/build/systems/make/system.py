@@ -69,7 +69,10 @@ class GoalBuilder:
         self._key = files.digest(given, files.signature(copy.root / str(makefile_in(copy.root))))
 
     def has_tests(self) -> bool:
-        """With no test goal, only a build can tell whether the default goal runs tests."""
+        """Return whether there are tests.
+
+        With no test goal, only a build can tell whether the default goal runs some.
+        """
         if not (self._default_runs_tests or goals_by_folder(self._make, self._copy.root)):
             with build_logs.watching(self._tree):
                 self._build_default()
@@ -77,7 +80,10 @@ class GoalBuilder:
         return True
 
     def build(self) -> None:
-        """If the default goal runs tests, it goes before the test goals, so that they run in order and under watch."""
+        """Build the default goal and save the test goals.
+
+        If the default goal runs tests, it becomes the first test goal, so that they run in order and are monitored.
+        """
         if not (self._default_runs_tests and self._workspace.is_for_tests):
             self._build_default()
         if self._default_runs_tests and self._workspace.is_for_tests:
@@ -102,7 +108,7 @@ class GoalBuilder:
 
     @property
     def _ran_tests(self) -> set[str]:
-        """The names of the default goal's targets whose recipes have run tests."""
+        """Return the names of the default goal's targets whose recipes have run tests."""
         return set(files.recall(self._tree.state("default-goal"), self._key) or ())
 
     @cached_property
@@ -141,7 +147,7 @@ def with_stamps(tests: MakeTests, make: Make, copy: SourceCopy) -> MakeTests:
 
 
 def _has_native_sources(root: Path) -> bool:
-    """Many a Makefile only builds the documentation."""
+    """Return whether the project has C or C++ sources. Many a Makefile only builds the documentation."""
     for _, subfolders, names in os.walk(root):
         subfolders[:] = [name for name in subfolders if name[0] != "." and name != "site-packages"]
         if any(name.endswith(_UNITS) for name in names):

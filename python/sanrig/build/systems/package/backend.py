@@ -46,7 +46,10 @@ class Backend:
         return str(build_system(self.project)["build-backend"])
 
     def install_requirements(self) -> None:
-        """The environment is kept where it can be: new copies of its headers would compile everything again."""
+        """Install the build requirements.
+
+        The environment is kept where it can be, because new copies of its headers would compile everything again.
+        """
         tree, system = self.tree, build_system(self.project)
 
         def create() -> bool:
@@ -69,7 +72,7 @@ class Backend:
         files.cached(tree.state("backend-requirements"), files.digest(self.defines, scripts), add)
 
     def build_wheel(self, folder: Path) -> str:
-        """Returns its file name."""
+        """Build the wheel into `folder`, and return its file name."""
         return str(self._call("build_wheel", str(folder), self._config_settings()))
 
     def _call(self, hook: str, *arguments: object) -> Any:

@@ -46,7 +46,7 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
         return True
 
     def compile_bytecode() -> bool:
-        """Compiling pytest under a sanitizer is slow."""
+        """Compile pytest's bytecode now, which would be slow under a sanitizer."""
         env = {**os.environ, "PYTHONPYCACHEPREFIX": str(tree.bytecode), "PYTHONDONTWRITEBYTECODE": ""}
         capture(Command((str(venv.python), "-c", "import ctypes, pdb, pytest, socket, unittest.mock"), tree.path, env))
         return True
@@ -62,7 +62,7 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
 
 
 def _found_needs(project: Project, extras: list[str], tree: Tree) -> Requirements:
-    """Remembered, because the libraries that parse requirements are slow to import."""
+    """Return the test dependencies. They are cached, because the libraries that parse them are slow to import."""
     places = [*requirement_files(project), files.signature(project.root / "setup.py")]
     key = files.digest(project.pyproject, extras, places)
     found = files.cached(tree.state("needs"), key, lambda: astuple(needs_of_tests(project, extras)))
@@ -78,7 +78,10 @@ def _install_with(needs: Requirements, wheel: Path, venv: Venv) -> None:
 
 
 def _install_what_can_be(needs: Requirements, wheel: Path, venv: Venv) -> None:
-    """Such lists also name linters and the like. A test that does need what is left out will say so."""
+    """Install the test dependencies one by one, and skip those that fail.
+
+    Such lists also name linters and the like. A test that does need what is left out will say so.
+    """
     _install_with(Requirements(), wheel, venv)
     version = f"{venv.interpreter.major}.{venv.interpreter.minor}"
     for requirement in one_by_one(needs, _contents(wheel)["requires"], version):
@@ -112,7 +115,7 @@ def _packages(names: list[str]) -> tuple[str, ...]:
 
 
 def source_parent(project: Project, package: str) -> Path | None:
-    """The folder that holds a package's source."""
+    """Return the folder that holds a package's source."""
     for top in dict.fromkeys((project.root, project.directory)):
         for parent in (top, top / "src", top / "python", top / "lib"):
             if any((parent / package).glob("*.py")) or (parent / f"{package}.py").is_file():

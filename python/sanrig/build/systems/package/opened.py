@@ -1,4 +1,4 @@
-"""Which files in some folders any program opens during a build. Only Linux can say: see inotify(7)."""
+"""Records which files in some folders any program opens during a build. It needs Linux: see inotify(7)."""
 
 import os
 import select
@@ -24,7 +24,7 @@ class OpenedFiles:
 
 @contextmanager
 def watch_opens(folders: Iterable[Path]) -> Iterator[OpenedFiles]:
-    """The result is filled in as the block ends."""
+    """Watch the folders while the block runs. The result is filled in as the block ends."""
     opened = OpenedFiles()
     watched: dict[int, list[Path]] = defaultdict(list)
     descriptor = _start(folders, watched)
@@ -50,14 +50,16 @@ def watch_opens(folders: Iterable[Path]) -> Iterator[OpenedFiles]:
 
 
 def _start(folders: Iterable[Path], watched: dict[int, list[Path]]) -> int:
-    """The descriptor, or -1 where there is no inotify or the user's limit is reached."""
+    """Start watching, and return the descriptor: -1 where there is no inotify or the user's limit is reached."""
     if not HOST.has_proc:
         return -1
     import ctypes
 
     libc = ctypes.CDLL(None)
     descriptor = int(libc.inotify_init1(os.O_CLOEXEC))
-    for folder in folders if descriptor >= 0 else ():
+    if descriptor < 0:
+        return descriptor
+    for folder in folders:
         watch = libc.inotify_add_watch(descriptor, os.fsencode(folder), _IN_OPEN)
         if watch < 0:
             os.close(descriptor)
@@ -67,7 +69,10 @@ def _start(folders: Iterable[Path], watched: dict[int, list[Path]]) -> int:
 
 
 def _read_events(descriptor: int, stop: int, events: set[tuple[int, int, bytes]]) -> None:
-    """Until `stop` is readable and no event is left. The kernel's queue is short, so this runs beside the build."""
+    """Read events until `stop` is readable and none is left.
+
+    The kernel's queue is short, so this runs at the same time as the build.
+    """
     while descriptor in select.select([descriptor, stop], [], [])[0]:
         data, offset = os.read(descriptor, 1 << 16), 0
         while offset < len(data):

@@ -43,7 +43,7 @@ def needs_of_tests(project: Project, wheel_extras: Sequence[str]) -> Requirement
 
 
 def requirement_files(project: Project) -> dict[Path, frozenset[str]]:
-    """Each with the words that say what it is for: 'test' for requirements/test_requirements.txt."""
+    """Return the requirements files, each with the words for its purpose: 'test' for test_requirements.txt."""
     found = {}
     for top in dict.fromkeys((project.root, project.directory)):
         for path in sorted(path for place in _PLACES for path in top.glob(place) if path.is_file()):
@@ -54,7 +54,7 @@ def requirement_files(project: Project) -> dict[Path, frozenset[str]]:
 
 
 def one_by_one(needs: Requirements, wheel_requires: Sequence[str], python_version: str) -> Iterator[str]:
-    """Each requirement apart, with those of the extras and of the files spelled out."""
+    """Yield each requirement separately, with those of the extras and of the files expanded."""
     from packaging.requirements import Requirement
 
     for requirement in map(Requirement, wheel_requires):
@@ -63,11 +63,16 @@ def one_by_one(needs: Requirements, wheel_requires: Sequence[str], python_versio
         if marker and any(map(marker.evaluate, environments)):
             yield str(requirement)
     for item in needs.requirements:
-        yield from _listed(Path(item.partition("=")[2]), ()) if item.startswith("--requirements=") else [item]
+        if item.startswith("--requirements="):
+            yield from _listed(Path(item.partition("=")[2]), ())
+        else:
+            yield item
 
 
 def _listed(path: Path, within: tuple[Path, ...]) -> Iterator[str]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() and path not in within else ""
+    if not path.is_file() or path in within:
+        return
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
     for line in text.splitlines():
         line = re.sub(r"(^|\s)(#|--hash|\\$).*", "", line).strip()
         if included := re.fullmatch(r"(?:-r|--requirement)[ =]*(.+)", line):
@@ -77,7 +82,7 @@ def _listed(path: Path, within: tuple[Path, ...]) -> Iterator[str]:
 
 
 def _group(project: Project, name: str) -> list[str]:
-    """Of a group that cannot be resolved, the entries that stand in it directly."""
+    """Return a dependency group's requirements. If it cannot be resolved, return its direct entries."""
     groups = project.pyproject.get("dependency-groups", {})
     if not groups:
         return []
@@ -95,7 +100,7 @@ def _words(table: dict[str, Any], key: str) -> list[str]:
 
 
 def _tests_require(project: Project) -> list[str]:
-    """The list in an older setup.py, if it is spelled out."""
+    """Return `tests_require` of an older setup.py, if it is a literal list."""
     listing = re.search(r"\btests_require\s*=\s*(\[.*?\])\s*[,)\n]", read_setup_script(project.root), re.DOTALL)
     with suppress(ValueError, SyntaxError):
         return [str(item) for item in ast.literal_eval(listing[1])] if listing else []

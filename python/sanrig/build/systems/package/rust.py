@@ -32,7 +32,7 @@ exec "$@"
 
 
 def cargo_variables(tree: Tree, profile: Profile, toolchain: Toolchain, source: Path) -> dict[str, str]:
-    """`source` matters because rustup chooses the compiler by folder."""
+    """Return the environment variables for cargo. `source` matters because rustup chooses the compiler by folder."""
     variables = {"CARGO_TARGET_DIR": str(tree.path / "cargo")}
     rustc = shutil.which(os.environ.get("RUSTC", "rustc"))
     version = capture(Command((rustc, "-vV"), source)).stdout if rustc else ""
@@ -56,7 +56,7 @@ def cargo_variables(tree: Tree, profile: Profile, toolchain: Toolchain, source: 
 
 
 def _links(rustc: str, flags: list[str], tree: Tree, source: Path) -> bool:
-    """Whether rustc takes the flags, and the runtime has all that its instrumentation calls."""
+    """Return whether rustc takes the flags, and the runtime has all that its instrumentation calls."""
     with tempfile.TemporaryDirectory(dir=tree.path) as folder:
         probe = Path(folder, "probe.rs")
         probe.write_text(_PROBE)

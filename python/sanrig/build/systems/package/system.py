@@ -28,7 +28,7 @@ class Package:
         self._workspace = workspace
 
     def configure(self) -> None:
-        """Only what can be done apart from building: the backend configures as it builds."""
+        """Install the build requirements. The backend itself configures as it builds."""
         from sanrig.build.systems.package.wheel import wheel_builder  # every project is asked whether it is a package
 
         wheel_builder(self._workspace).prepare()
@@ -67,7 +67,10 @@ class Package:
 
 
 class PackageTests(ctest_discovery.CTest):
-    """pytest's are collected as the run starts, because the process that collects them goes on to run them."""
+    """A package's CTest tests.
+
+    pytest's are collected as the run starts, because the process that collects them goes on to run them.
+    """
 
     def no_tests(self, build: Build) -> Problem:
         hint = "Name them after --, as a path or as --pyargs PACKAGE.tests. They must be in the sources or the wheel."

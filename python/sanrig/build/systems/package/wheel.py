@@ -89,7 +89,7 @@ class WheelBuilder:
 
     @cached_property
     def _copy(self) -> Mirror | None:
-        """setuptools builds among the sources, and would use again what it finds there."""
+        """Return a mirror of the sources, for a backend such as setuptools that builds there and reuses old files."""
         if builds_out_of_source(self.project):
             return None
         return Mirror(self.project.root, self.tree.path / "source")
@@ -105,7 +105,7 @@ class WheelBuilder:
         return Backend(self.project, source, self.venv, env, self.defines, self.space.jobs)
 
     def _forget_settings(self) -> None:
-        """CMake and Meson keep options and variables from when they first ran. Compiled objects stay."""
+        """Remove the options and variables that CMake and Meson keep from their first run. Compiled objects stay."""
         driver.forget_options(self.tree)
         for name in ("coredata.dat", "cmd_line.txt"):
             (self.tree.native / "meson-private" / name).unlink(missing_ok=True)
@@ -123,7 +123,10 @@ class WheelBuilder:
         trace = wheel_trace.finish_tracing(self.venv, steps)
         earlier, inputs.read = inputs.read, {}
         inputs.record(self._users_files(trace.read, opened), earlier)
-        inputs.doubt = "a part of it failed to build last time" if failed_parts(steps, self.tree) else trace.doubt
+        if failed_parts(steps, self.tree):
+            inputs.doubt = "a part of it failed to build last time"
+        else:
+            inputs.doubt = trace.why_incomplete
         inputs.wheel = name
 
     def _folders_to_watch(self) -> set[Path]:
@@ -136,7 +139,10 @@ class WheelBuilder:
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
-        """Ninja asks only for objects that look old. A build in a copy asks for all, so the others can go."""
+        """Manage the store of reusable objects around a build.
+
+        Ninja asks only for objects that look old. A build in a copy asks for all, so the others can be removed.
+        """
         store = self._open_store()
         if not self._copy:
             with freshness.never_stale(self.tree):
@@ -154,7 +160,10 @@ class WheelBuilder:
             unused.unlink()
 
     def _open_store(self) -> Path:
-        """A depfile does not name the headers that were looked for in vain, so a new one empties the store."""
+        """Return the store of reusable objects.
+
+        A depfile does not name the headers that were looked for in vain, so a new header empties the store.
+        """
         store = self.tree.path / "reuse"
         headers = [str(path) for path in self._sources if path.suffix in _HEADERS]
         system = [content_digest(path) for path in SYSTEM_PATHS]
@@ -166,7 +175,7 @@ class WheelBuilder:
         return store
 
     def _users_files(self, read: set[str], opened: OpenedFiles) -> set[str]:
-        """Of all that the build read, what sanrig did not put there, and by the user's names for it."""
+        """Return the files that the build read and that sanrig did not create, by their original paths."""
         paths = read | set(map(str, opened.paths))
         if self._copy:
             paths = set(self._copy.originals(paths))

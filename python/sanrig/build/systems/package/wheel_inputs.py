@@ -1,4 +1,4 @@
-"""What a package's wheel was made from, and so whether its backend has to run again."""
+"""Records a wheel's inputs, to decide whether the package's backend has to run again."""
 
 import hashlib
 import os
@@ -43,7 +43,7 @@ class WheelInputs:
         return (self.options, self.variables) != (now.options, now.variables)
 
     def reason_to_build(self, now: "WheelInputs") -> str:
-        """Empty if the wheel is current."""
+        """Return why the wheel must be built, or an empty string if it is current."""
         if not self.wheel:
             return "there is no finished build"
         if self.options != now.options:
@@ -58,7 +58,10 @@ class WheelInputs:
         return self.doubt
 
     def record(self, paths: Iterable[str], earlier: Mapping[str, Sequence[str]]) -> None:
-        """`earlier` is from before the build. An incremental build does not read everything again, so it stays."""
+        """Record the state of these paths after a build.
+
+        The paths in `earlier`, from before the build, are kept: an incremental build does not read everything again.
+        """
         for path in {*paths, *SYSTEM_PATHS, *filter(os.path.exists, earlier)}:
             now, (then, digest) = stamp(path), earlier.get(path, ("", ""))
             digest_now = digest if now == then else content_digest(path)
@@ -66,13 +69,14 @@ class WheelInputs:
             self.read[path] = ["", ""] if was_edited_meanwhile else [now, digest_now]
 
     def read_now(self) -> dict[str, list[str]]:
-        """The same paths, as they are at present."""
+        """Return the present stamps and digests of the recorded paths."""
         stamps = {path: stamp(path) for path in self.read}
-        return {p: self.read[p] if now == self.read[p][0] else [now, content_digest(p)] for p, now in stamps.items()}
+        changed = {path: [now, content_digest(path)] for path, now in stamps.items() if now != self.read[path][0]}
+        return self.read | changed
 
 
 def may_be_found_by_pattern(path: Path, tops: Sequence[Path]) -> bool:
-    """Whether a new file of this name could change the wheel. One that the build reads counts in any case."""
+    """Return whether a new file of this name could change the wheel. One that the build reads counts in any case."""
     if path.name.startswith(".") or path.name in _SANRIG_FILES or path.suffix in (".md", ".rst"):
         return False
     in_tests = any(path.is_relative_to(top / name) for top in tops for name in ("test", "tests", "Tests"))
@@ -80,7 +84,7 @@ def may_be_found_by_pattern(path: Path, tops: Sequence[Path]) -> bool:
 
 
 def content_digest(path: str) -> str:
-    """Empty where only the stamp can tell."""
+    """Return a digest of a file's content or a folder's names. It is empty where only the stamp can be compared."""
     try:
         if os.path.isdir(path):
             return files.digest(sorted(os.listdir(path)))

@@ -26,7 +26,7 @@ _TRACED = re.compile(
 @frozen
 class Trace:
     read: set[str]
-    doubt: str  # why that may not be all
+    why_incomplete: str  # empty if `read` is known to be all
 
 
 def start_tracing(tree: Tree) -> None:
@@ -54,10 +54,10 @@ def finish_tracing(venv: Venv, steps: Steps) -> Trace:
         path for folder in {tree.native.resolve(), *map(Path, steps.folders)} for path in ninja_graph.sources(folder)
     ]
     read.update(planned)
-    return Trace(read, _doubt(programs, has_plan=bool(planned), has_headers=bool(planned or steps.compiled)))
+    return Trace(read, _why_incomplete(programs, has_plan=bool(planned), has_headers=bool(planned or steps.compiled)))
 
 
-def _doubt(programs: Iterable[str], has_plan: bool, has_headers: bool) -> str:
+def _why_incomplete(programs: Iterable[str], has_plan: bool, has_headers: bool) -> str:
     for program in sorted(programs):
         name = os.path.basename(program)
         if not _TRACED.fullmatch(name) or (name.startswith("cmake") and not has_plan):
