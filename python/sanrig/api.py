@@ -41,7 +41,7 @@ _FLAGS = {"profiles": "--profile", "defines": "-D", "pattern": "-k"}  # the rest
 
 
 class BuildOptions(TypedDict, total=False):
-    """Those of `sanrig build`. What is left out comes from the project's settings."""
+    """The options of `sanrig build`. What is left out comes from the project's settings."""
 
     profiles: Sequence[str]
     defines: Mapping[str, str]
@@ -61,7 +61,7 @@ class BuildOptions(TypedDict, total=False):
 
 
 class Options(BuildOptions, total=False):
-    """Those of `sanrig test`."""
+    """The options of `sanrig test`."""
 
     pattern: str
     exclude: str
@@ -96,12 +96,12 @@ class Result:
     report_dir: Path
 
     def __bool__(self) -> bool:
-        """So that `assert test()` cannot pass by mistake."""
+        """Return whether the run was clean, so that `assert test()` cannot pass by mistake."""
         return self.exit_code is ExitCode.CLEAN
 
 
 class Session(Protocol):
-    """What is used of a `nox.Session`, so that sanrig need not depend on nox."""
+    """The part of `nox.Session` that is used here, so that sanrig need not depend on nox."""
 
     @property
     def posargs(self) -> list[str]: ...
@@ -121,7 +121,8 @@ def test_session(session: Session, directory: StrPath = ".", **options: Unpack[O
 def test(directory: StrPath = ".", **options: Unpack[Options]) -> Result:
     """Build what is stale, test and report. Findings, failures and a failed build are results, not exceptions."""
     command = _command("test", directory, options)
-    folder = Request.create(directory, report_dir=(given := options.get("report_dir")) and Path(given)).report_dir
+    report_dir = options.get("report_dir")
+    folder = Request.create(directory, report_dir=report_dir and Path(report_dir)).report_dir
     code = _run(command)
     stored = read_report(folder)
     summary = baseline.apply(stored, stored.baseline)
@@ -165,7 +166,10 @@ def _flag(key: str, value: object) -> Iterator[str]:
 
 
 def _values(value: object) -> list[str]:
-    """To a type checker a string is a sequence of strings, so `profiles="asan"` has to work too."""
+    """Turn an option's value into arguments.
+
+    To a type checker a string is a sequence of strings, so `profiles="asan"` has to work too.
+    """
     if isinstance(value, Mapping):
         return [f"{name}={item}" for name, item in value.items()]
     if isinstance(value, Sequence) and not isinstance(value, str):

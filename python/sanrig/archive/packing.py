@@ -1,4 +1,4 @@
-"""Chooses what of a build its tests need."""
+"""Writes an archive of the parts of a build that its tests need."""
 
 import filecmp
 import os
@@ -49,7 +49,9 @@ def pack(request: Request, build: Build, path: Path) -> None:
     runtimes = _runtimes(build)
     members |= {name: Path(file) for file, name in strays.items()}
     members |= {name: Path(build.toolchain.libraries[key]) for key, name in runtimes.items()}
-    members |= _beside_strays(strays) | {entry.relative_to(tree).as_posix(): entry for entry in _own_files(build)}
+    members |= _links_to_outside_binaries(strays) | {
+        entry.relative_to(tree).as_posix(): entry for entry in _own_files(build)
+    }
     wanted = request.settings.archive_include
     private = private_files.left_out(build, members, wanted)
     left_out = {name: LeftOut(original, members.pop(name).stat().st_mtime_ns) for name, original in private.items()}
@@ -58,7 +60,7 @@ def pack(request: Request, build: Build, path: Path) -> None:
 
 
 def _prepare(build: Build) -> None:
-    """Whatever a test run would compile or generate."""
+    """Compile and generate now whatever a test run would."""
     inside_install.preload_library(build.tree, build.toolchain)
     if build.installed and build.interpreter and build.profile.finds_leaks:
         inside_install.leak_module_obstacle(build.tree, build.toolchain, build.interpreter)
@@ -101,8 +103,8 @@ def _is_needed(name: str, entry: Path) -> bool:
     return entry.is_file() or entry.is_dir()
 
 
-def _beside_strays(strays: dict[str, str]) -> dict[str, Path]:
-    """A library is loaded by the name of a link to it."""
+def _links_to_outside_binaries(strays: dict[str, str]) -> dict[str, Path]:
+    """Return the links to binaries outside the tree, because a library is loaded by the name of such a link."""
     return {
         f"{name.rpartition('/')[0]}/{link.name}": link
         for file, name in strays.items()
@@ -112,7 +114,7 @@ def _beside_strays(strays: dict[str, str]) -> dict[str, Path]:
 
 
 def _runtimes(build: Build) -> dict[str, str]:
-    """Each under the name that the loader asks for: libasan.so.8, and not libasan.so.8.0.0."""
+    """Return each runtime's name in the archive. It is the one the loader asks for: libasan.so.8, not .so.8.0.0."""
     toolchain, sanitizers = build.toolchain, build.profile.sanitizers
     others = CHECKERS.keys() - set(sanitizers)
     return {
@@ -159,12 +161,15 @@ def _manifest(
 
 
 def host_name() -> str:
-    """Without macOS's version."""
+    """Return the platform's name, without macOS's version."""
     return re.sub(r"-[\d.]+-", "-", sysconfig.get_platform())
 
 
 def _checksums(build: Build, private: Collection[str] = ()) -> Iterator[tuple[str, int]]:
-    """Of the files that were compiled, installed or packed. Other tests and data are read from the other checkout."""
+    """Yield checksums of the files that were compiled, installed or packed.
+
+    Other tests and data are read from the other checkout.
+    """
     directory = build.project.directory
     packages = [origin for copy, origin in build.copies.items() if "site-packages" in copy.parts]
     paths = _inputs(build)
@@ -178,7 +183,7 @@ def _checksums(build: Build, private: Collection[str] = ()) -> Iterator[tuple[st
 
 
 def _inputs(build: Build) -> set[Path]:
-    """The files of the checkout that the build is known to have read, whatever their names."""
+    """Return the files of the checkout that the build is known to have read, whatever their names."""
     directory = build.project.directory
     wheel = WheelInputs(**files.recall(build.tree.state("wheel"), INPUTS_VERSION) or {})
     tops = [top_of(directory) or directory, build.project.root, *build.copies.values()]
@@ -198,7 +203,7 @@ def _inputs(build: Build) -> set[Path]:
 
 
 def _required(build: Build, sources: Collection[str]) -> tuple[str, ...]:
-    """The code that every checkout has. Other code may be absent, because a build has generated it."""
+    """Return the code files that every checkout has. Others may be absent, because a build has generated them."""
     directory, sources = build.project.directory, list(filter(code_files.is_code, sources))
     if tracked := listed_files(directory):
         return tuple(name for name in sources if name in tracked)
@@ -208,7 +213,7 @@ def _required(build: Build, sources: Collection[str]) -> tuple[str, ...]:
 
 
 def _has_copy(path: Path, build: Build) -> bool:
-    """Then the tests read that copy, and not the other checkout."""
+    """Return whether the build folder has a copy of the file. The tests then read that, not the other checkout's."""
     native = build.tree.native.resolve()
     pairs = ((copy, origin) for copy, origin in build.copies.items() if copy.is_relative_to(native))
     copies = (copy / path.relative_to(origin) for copy, origin in pairs if path.is_relative_to(origin))

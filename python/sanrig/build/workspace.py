@@ -33,7 +33,7 @@ _CONFIGURE_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LIBS", "CM
 
 
 def cache_dir(request: Request) -> Path:
-    """What all the trees of a build folder share."""
+    """Return the cache folder that all the trees of a build folder share."""
     return owned.claim(request.build_dir / "sanrig-cache")
 
 
@@ -87,18 +87,18 @@ class Workspace:
 
     @property
     def defines(self) -> dict[str, str]:
-        """The options that the user and the profile give."""
+        """Return the options that the user and the profile give."""
         settings = self.request.settings
         for_cuda = settings.cuda_defines if settings.cuda or self.profile.cuda else {}
         return for_cuda | self.profile.defines | settings.defines
 
     @property
     def variables(self) -> list[str | None]:
-        """Those in the environment that a configure step reads."""
+        """Return the values of the environment variables that a configure step reads."""
         return [self.env.get(name) for name in _CONFIGURE_VARIABLES]
 
     def require_plain_compilers(self, system: str) -> None:
-        """For a build system that gets sanrig's flags only through CC, CXX and PATH."""
+        """Refuse what cannot work with a build system that gets sanrig's flags only through CC, CXX and PATH."""
         settings = self.request.settings
         if settings.toolchain or settings.preset:
             message = f"--toolchain and --preset are for CMake, and this project is built with {system}."
@@ -109,23 +109,23 @@ class Workspace:
             )
 
     def inventory(self, outside: Iterable[Path] = ()) -> Build:
-        """The binaries in the build system's folder, and those that it wrote `outside`."""
-        outputs = (path for path in (*candidates(self.tree.native), *outside) if not self._is_borrowed(path))
+        """List the binaries in the build system's folder, and those that it wrote `outside`."""
+        outputs = (path for path in (*candidates(self.tree.native), *outside) if not self._is_compiler_dll(path))
         artifacts = take_inventory(outputs, self.tree.state("inventory"))
         return Build(self.project, self.profile, self.toolchain, self.tree, artifacts)
 
     def source_copy(self) -> SourceCopy:
         return SourceCopy(self.tree, self.project, self.request.settings.build_command)
 
-    def insist_on(self, compilers: dict[str, str]) -> None:
+    def restart_with_compilers(self, compilers: dict[str, str]) -> None:
         """Start again with the project's own compilers, given by language, unless that has been tried."""
         cache, key = cache_dir(self.request) / "forced-compilers.json", _forced_key(self.request)
         if compilers and not self.toolchain.file and files.recall(cache, key) != compilers:
             files.remember(cache, key, compilers)
             raise OtherCompiler
 
-    def _is_borrowed(self, path: Path) -> bool:
-        """A copy of one of the compiler's DLLs, which Windows programs keep beside them."""
+    def _is_compiler_dll(self, path: Path) -> bool:
+        """Return whether the file is a copy of one of the compiler's DLLs, which Windows programs keep beside them."""
         if not self.toolchain.platform.uses_dlls:
             return False
         return path.name in (*NATIVE_C_LIBRARY, *map(os.path.basename, self.toolchain.libraries.values()))
@@ -162,7 +162,7 @@ def open_workspace(
 
 
 def host_settings(profile: Profile, toolchain: Toolchain) -> Host:
-    """What `inside/bootstrap.py` needs to start a Python that can load this build's code."""
+    """Return what `inside/bootstrap.py` needs to start a Python that can load this build's code."""
     runtime = toolchain.runtime(profile.sanitizers)
     if toolchain.platform.uses_dlls:  # see `environment.windows_python`
         return Host(dll_folders=toolchain.dll_folders, has_own_python=bool(runtime))

@@ -1,4 +1,4 @@
-"""Every checker, and the questions that concern all those of a profile."""
+"""The list of all checkers, and lookups over the checkers of a profile."""
 
 import shutil
 
@@ -37,7 +37,7 @@ def flag_set(profile: Profile, toolchain: Toolchain) -> FlagSet:
 
 
 def lacking_checker(profile: Profile, system: str, family: str) -> Problem | None:
-    """Why compilers of this family cannot serve the profile on this system, if they cannot."""
+    """Return why compilers of this family cannot serve the profile on this system, or None if they can."""
     for checker in checkers_of(profile):
         if not checker.exists_for(system, family):
             who = family if checker.name in profile.sanitizers and system != "darwin" else "sanrig"
@@ -46,7 +46,7 @@ def lacking_checker(profile: Profile, system: str, family: str) -> Problem | Non
 
 
 def default_compiler(profile: Profile) -> str | None:
-    """For a user who has named none: clang, if only that has one of the profile's checkers."""
+    """Return a clang if only that has one of the profile's checkers. It applies if the user names no compiler."""
     if not lacking_checker(profile, HOST.name, "gcc") or not HOST.runs_own_code:
         return None
     names = ("clang", *(f"clang-{version}" for version in range(30, 10, -1)))

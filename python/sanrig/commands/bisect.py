@@ -1,4 +1,4 @@
-"""`sanrig bisect`: the commit that brought a finding."""
+"""`sanrig bisect`: finds the commit that introduced a finding."""
 
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -57,7 +57,7 @@ def command(
 
 
 class BisectVerdict(StrEnum):
-    """As `git bisect` names them."""
+    """The verdict on one commit, as `git bisect` names it."""
 
     GOOD = "good"
     BAD = "bad"
@@ -110,7 +110,10 @@ class _Search:
         self._wanted, self._other_ids, self._reference = trial.finding, trial.others, [self._checkout.head]
 
     def confirm_good(self, name: str, commit: str) -> None:
-        """If it cannot be tested, the search goes on: a later commit may prove to be good."""
+        """Check that the good commit lacks the finding.
+
+        If it cannot be tested, the search goes on: a later commit may prove to be good.
+        """
         if self._try_at(commit).finding:
             raise CannotVouch(f"{name} has the finding too.", "Name an older commit with --good.")
         for base in git(self._checkout.path, "merge-base", "--all", commit, *self._reference).split():
@@ -168,7 +171,9 @@ class _Search:
         return self._judge(summary, commit)
 
     def _judge(self, summary: Summary, commit: str) -> CommitResult:
-        diff = git(self._folder, *_DIFF, *_PREFIXES, commit, *self._reference, "--") if summary.findings else ""
+        if not summary.findings:
+            return _without_the_bug(summary, self._wanted)
+        diff = git(self._folder, *_DIFF, *_PREFIXES, commit, *self._reference, "--")
         same = [found for found in summary.findings if is_same_bug(found, self._wanted, diff, self._other_ids)]
         if same:
             best = next((found for found in same if found.id == self._wanted.id), same[0])
@@ -200,14 +205,15 @@ class _Search:
 
 
 def _without_the_bug(summary: Summary, wanted: Finding) -> CommitResult:
-    """A commit is good only if the test ran far enough to show the bug."""
+    """Judge a commit that did not show the bug. It is good only if the test ran far enough to show it."""
     if not summary.shares:
         return CommitResult(BisectVerdict.SKIP, "it does not build")
     if not summary.tests:
         return CommitResult(BisectVerdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
         return CommitResult(BisectVerdict.SKIP, summary.problems[0].message.partition("\n")[0])
-    if fatal := [finding for finding in summary.findings if finding.kind.is_fatal and not finding.allocation]:
+    fatal = [finding for finding in summary.findings if finding.kind.is_fatal and not finding.allocation]
+    if fatal:
         return CommitResult(BisectVerdict.SKIP, f"the test ends at another bug: {headline(fatal[0])}")
     for test in summary.tests:
         if test.status in (Status.CRASHED, Status.TIMEOUT) or (test.id in wanted.tests and not test.status.ran):
@@ -217,10 +223,12 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> CommitResult:
 
 
 def _moved(request: Request, checkout: Checkout, folder: Path) -> Request:
-    """The request for the bisection's checkout. Every commit uses the current settings."""
+    """Return the request for the bisection's checkout. Every commit uses the current settings."""
 
     def inside(path: Path) -> Path:
-        return checkout.path / path.relative_to(checkout.root) if path.is_relative_to(checkout.root) else path
+        if not path.is_relative_to(checkout.root):
+            return path
+        return checkout.path / path.relative_to(checkout.root)
 
     settings = request.settings
     settings = replace(

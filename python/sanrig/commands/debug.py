@@ -91,7 +91,7 @@ class _DebugPlan:
 
 
 def debug(request: Request, wanted: Finding | str, program: str | None, options: Sequence[str], optimized: bool) -> int:
-    """`wanted` is a finding or the id of a test. Returns the debugger's exit code."""
+    """Debug a finding, or the test with this id. Return the debugger's exit code."""
     debugger = debuggers.find_debugger(program)
     with tempfile.TemporaryDirectory(prefix="sanrig-") as recorded:
         return _debug(request, wanted, debugger, options, optimized, Path(recorded))
@@ -131,7 +131,10 @@ def _debug(
 
 
 def _trial_request(request: Request, optimized: bool) -> Request:
-    """An unoptimized build gets its own profile and tree. The user's report is not overwritten."""
+    """Return the request for the run before debugging.
+
+    An unoptimized build gets its own profile and tree. The user's report is not overwritten.
+    """
     profile, settings = only_profile(request), request.settings
     name = profile.name
     if not optimized and profile.optimize != "0":
@@ -141,7 +144,7 @@ def _trial_request(request: Request, optimized: bool) -> Request:
 
 
 def _shown_again(wanted: Finding | str, summary: Summary) -> Finding | None:
-    """The finding in this build, which has other addresses, and perhaps other lines."""
+    """Return the same finding in this build, which has other addresses, and perhaps other lines."""
     if isinstance(wanted, str):
         return next(iter(summary.findings), None)
     function = wanted.location and wanted.location.function
@@ -152,7 +155,7 @@ def _shown_again(wanted: Finding | str, summary: Summary) -> Finding | None:
 
 
 def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path, recorded: Path) -> _DebugPlan:
-    """LSan cannot work under a debugger, so leak checks are off."""
+    """Work out which processes to start. LSan cannot work under a debugger, so leak checks are off."""
     request, prepared = prepared.request, replace(prepared, env=replace(prepared.env, checks_leaks=False))
     with session(request, aside):
         executor = testing.open_executor(prepared, scratch, threading.Event())
@@ -173,7 +176,8 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
     # The test may be a script, or a program that starts the one with the bug.
     hit = finding.invocation if finding else None
     if main.runner:
-        if not (seen := started.as_started(request.report_dir / "logs", recorded, hit, test.env)):
+        seen = started.as_started(request.report_dir / "logs", recorded, hit, test.env)
+        if not seen:
             hint = "Use a profile with a sanitizer, or start the debugger yourself with 'sanrig exec'."
             raise CannotVouch(f"sanrig did not see {main.name} start a program for this test.", hint)
         test = _TestProcess(*seen)
@@ -200,7 +204,7 @@ def _stop(request: Request, finding: Finding | None) -> Breakpoint:
 
 
 def _places(finding: Finding, stack: Stack) -> tuple[Place, ...]:
-    """The project's frames from the finding's own outward, as the debugger knows them: for Cython, in its C."""
+    """Return the project's frames from the finding's own outward, as the debugger knows them: for Cython, in C."""
     own = [frame for frame in stack.frames if frame.in_project and frame.module]
     here = finding.location and (finding.location.function, finding.location.line)
     start = next((number for number, frame in enumerate(own) if (frame.function, frame.line) == here), 0)

@@ -1,4 +1,4 @@
-"""`sanrig exec`: one command of the user's, on the terminal, in the run environment."""
+"""`sanrig exec`: runs one command of the user's, on the terminal, in the run environment."""
 
 import os
 import shlex
@@ -100,14 +100,16 @@ def execute(request: Request, argv: Sequence[str]) -> int:
 
 
 def _collect(collector: Collector, event: Event) -> None:
-    """Problems with the host or the build count in the exit code, and are printed at the end with the findings."""
-    collector(replace(event, tests=()) if isinstance(event, Finding) else event)  # no test would show it again
+    """Collect an event. Problems with the host or the build count in the exit code, and are printed at the end."""
+    if isinstance(event, Finding):
+        event = replace(event, tests=())  # no test would show it again
+    collector(event)
     if not isinstance(event, Problem):
         aside(event)
 
 
 def _trace(build: Build, run_env: RunEnv, argv: Sequence[str]) -> int:
-    """Reports go to the terminal, and an error aborts, so that a debugger stops on it."""
+    """Run a debugger or a tracer. Reports go to the terminal, and an error aborts, so that a debugger stops on it."""
     print("Leaks are not checked: LeakSanitizer cannot work under a tracer.", file=sys.stderr)
     stop = tuple(occasions.IN_A_DEBUGGER.items())
     env = replace(run_env, checks_leaks=False).variables(replace(launch_in(build), given=stop))
@@ -116,7 +118,7 @@ def _trace(build: Build, run_env: RunEnv, argv: Sequence[str]) -> int:
 
 
 def _check(executor: Executor, argv: Sequence[str]) -> int:
-    """Run the command as a test of its own, except that it is never repeated. Returns its exit code."""
+    """Run the command as a test of its own, except that it is never repeated. Return its exit code."""
     context, test = executor.context, Test(shlex.join(argv))
     suite = Suite(test.id, (test,), _command(context, argv), Path.cwd())
     executor.launcher.watches_loader = not context.build.toolchain.platform.runs_own_code

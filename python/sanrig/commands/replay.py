@@ -1,4 +1,4 @@
-"""The options with which a finding was made, read back from its reproduce command."""
+"""Recovers the options with which a finding was made from its reproduce command."""
 
 import os
 import re
@@ -32,7 +32,7 @@ _SWITCH = re.compile(r"(?i)\w[\w:-]*=(on|off|true|false|yes|no|enabled|disabled|
 
 
 def request_for(finding: Finding, directory: str, given: dict[str, Any], is_trusted: bool = False) -> Request:
-    """Runs just the finding's tests. What the user gives now, as an option or a variable, wins."""
+    """Return a request for just the finding's tests. Options and variables that the user gives now take precedence."""
     here = Request.create(directory, **given)
     variables, options = _parse(finding)
     variables = {name: value for name, value in variables.items() if name not in os.environ}
@@ -53,7 +53,10 @@ def request_for(finding: Finding, directory: str, given: dict[str, Any], is_trus
 def _parse(finding: Finding) -> tuple[dict[str, str], dict[str, Any]]:
     """Return the variables and the options of the reproduce command."""
     words, variables = _words(finding), {}
-    while words and (variable := _VARIABLE.fullmatch(words[0])):
+    while words:
+        variable = _VARIABLE.fullmatch(words[0])
+        if not variable:
+            break
         variables[variable[1]] = variable[2]
         del words[0]
     if words[:2] != ["sanrig", "test"]:

@@ -1,4 +1,4 @@
-"""Knows which frames lie in the project's own code, and reads the source around them."""
+"""Decides which frames lie in the project's own code, and reads the source around them."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _CYTHON_MARK = re.compile(r'\s*/\* "(.+\.(?:pyx|pxd|pxi|py))":(\d+)')
 
 
 def is_runtime(frame: Frame) -> bool:
-    """The frame is the checker's own, or sanrig's."""
+    """Return whether the frame is in a checker's runtime or in sanrig's own code."""
     if not frame.module:  # a report that the runtime symbolized itself
         return _RUNTIME_SOURCE.search(frame.file) is not None
     return _RUNTIME.match(PurePath(frame.module).name) is not None
@@ -39,7 +39,7 @@ class Sources:
         self._built: dict[str, bool] = {}
 
     def place(self, frame: Frame) -> Frame:
-        """The frame with a short function name, a path as the user knows it, and whether it is the project's."""
+        """Return the frame with a short function name, the user's path, and whether it is in the project."""
         frame = replace(frame, function=short_function(frame.function))
         if not frame.file or not frame.line:
             return frame
@@ -49,7 +49,7 @@ class Sources:
         return replace(frame, file=self._shown(path), in_project=self._is_own(path, frame.module))
 
     def is_built(self, module: str) -> bool:
-        """The binary came out of this project's build."""
+        """Return whether the binary came out of this project's build."""
         if module not in self._built:
             path = Path(os.path.realpath(module))
             is_inside = path.is_relative_to(self._build_dir) or path.is_relative_to(self._directory)
@@ -57,11 +57,11 @@ class Sources:
         return self._built[module]
 
     def is_own_file(self, path: Path) -> bool:
-        """Whether a file that a compiler read is the project's, or a copy of one that is."""
+        """Return whether a file that a compiler read is the project's, or a copy of one that is."""
         return not _SYSTEM.match(str(path)) and self._is_own(self._original(path), "")
 
     def source_of(self, file: str) -> str:
-        """The project's file that a build has copied to this one, such as a header. Else the file itself."""
+        """Return the project's file that a build copied to `file`, such as a header, or else `file` itself."""
         copy = self.path(file)
         if not copy.is_relative_to(self._build_dir) or not copy.is_file():
             return file
@@ -70,7 +70,7 @@ class Sources:
         return self._shown(source) if source and is_same else file
 
     def is_portable(self, file: str) -> bool:
-        """Another checkout has the file under the same name."""
+        """Return whether another checkout has the file under the same name."""
         return not PurePath(file).is_absolute() and not self.path(file).is_relative_to(self._build_dir)
 
     def path(self, file: str) -> Path:
@@ -93,7 +93,10 @@ class Sources:
         real = Path(os.path.realpath(path)) if path.is_absolute() else path
         for copy, origin in self._copies.items():
             for spelling in (real, Path(os.path.normpath(path))):
-                if spelling.is_relative_to(copy) and (original := origin / spelling.relative_to(copy)).is_file():
+                if not spelling.is_relative_to(copy):
+                    continue
+                original = origin / spelling.relative_to(copy)
+                if original.is_file():
                     return original
         return real
 
@@ -110,10 +113,12 @@ class Sources:
         return self.is_built(module) and not _SYSTEM.match(str(path)) and not str(path).startswith("/usr/src/")
 
     def _in_cython(self, frame: Frame, generated: Path) -> Frame:
-        """Cython heads the C for each statement with a comment that names its line."""
+        """Map a frame in generated C to its Cython source, by the comment that Cython puts before each statement."""
         function = cython_function(frame.function)
-        for text in reversed(_read_lines(generated)[: frame.line] if function else ()):
-            if function and (mark := _CYTHON_MARK.match(text)):
+        if not function:
+            return replace(frame, file=self._shown(generated))
+        for text in reversed(_read_lines(generated)[: frame.line]):
+            if mark := _CYTHON_MARK.match(text):
                 source = self._find(mark[1], generated)
                 own = source is not None and self._is_own(source, frame.module)
                 return Frame(

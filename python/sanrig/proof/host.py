@@ -40,7 +40,7 @@ class Check:
 
 
 def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> list[Check]:
-    """The checks that fail. A success is remembered until the conditions change."""
+    """Run the probes, and return the checks that fail. A success is cached until the conditions change."""
     _start_emulator(env)
     if not (env.profile.checkers or env.toolchain.arch):
         return []
@@ -54,7 +54,8 @@ def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> lis
             return failed
         if kept and not (prebuilt or kept.is_file()):
             copy_file(_program_in(cache, env), kept)
-        files.remember(state, key, known := {"fixed_addresses": _has_fixed_addresses()})
+        known = {"fixed_addresses": _has_fixed_addresses()}
+        files.remember(state, key, known)
     if known["fixed_addresses"]:
         fix_addresses()
     return []
@@ -65,7 +66,8 @@ def run_checks(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> Iterat
     folder = program.parent
     owned.discard(folder)
     files.write_text(folder / "switches" / "probe", "leak_check_at_exit=1\n")
-    files.write_text(no_rules := folder / "none.supp", "")  # the user's rules could hide the deliberate bugs
+    no_rules = folder / "none.supp"  # the user's rules could hide the deliberate bugs
+    files.write_text(no_rules, "")
     suppressing = [name for name in VARIABLES.values() if "suppressions" in env.user_options(name, Launch())]
     env = replace(env, leak_switches=folder / "switches", suppression_files=dict.fromkeys(suppressing, str(no_rules)))
     if problem := _prepare(env, program, prebuilt):
@@ -83,7 +85,7 @@ def _program_in(cache: Path, env: RunEnv) -> Path:
 
 
 def _kept_program(env: RunEnv, cache: Path) -> Path | None:
-    """Name the place where the compiled probe waits for the next project, which still has to run it."""
+    """Return the compiled probe's path in the cache that projects share. Each project still has to run it."""
     toolchain = env.toolchain
     if toolchain.is_cross or not toolchain.platform.runs_own_code or any(probe.build for _, probe in _probes(env)):
         return None
@@ -100,7 +102,8 @@ def _probes(env: RunEnv) -> list[tuple[Checker, Probe]]:
 
 def _prepare(env: RunEnv, program: Path, prebuilt: Path | None) -> Problem | None:
     profile, toolchain = env.profile, env.toolchain
-    if problem := lacking_checker(profile, toolchain.system, toolchain.family) or lacking_runtime(profile, toolchain):
+    problem = lacking_checker(profile, toolchain.system, toolchain.family) or lacking_runtime(profile, toolchain)
+    if problem:
         return problem
     if profile.checkers and toolchain.is_cross and not toolchain.emulator:
         message = f"This host cannot run programs for {toolchain.system}, so nothing shows that the sanitizer works."
@@ -132,12 +135,12 @@ def _start_emulator(env: RunEnv) -> None:
 
 
 def needs_preload(env: RunEnv) -> bool:
-    """ASan refuses to start behind another preloaded library."""
+    """Return whether something is preloaded. ASan refuses to start behind another preloaded library."""
     return bool(env.variables(Launch()).get(env.loader.preload, "").strip()) and env.profile.finds_leaks
 
 
 def fix_addresses() -> None:
-    """What `setarch -R` does, for every process that sanrig starts from now on."""
+    """Turn off address randomization, like `setarch -R`, for every process that sanrig starts from now on."""
     import ctypes
 
     personality = ctypes.CDLL(None).personality
@@ -149,7 +152,10 @@ def _has_fixed_addresses() -> bool:
 
 
 def _starts_to_try(env: RunEnv) -> int:
-    """Only root may read the setting."""
+    """Return how many starts it takes to see whether address randomization breaks the runtime.
+
+    Only root may read the kernel's setting.
+    """
     if env.toolchain.is_cross or not HOST.has_proc or env.profile.tool:
         return 0
     return 1 if int(_read("/proc/sys/vm/mmap_rnd_bits") or 32) <= 28 else 12
@@ -204,7 +210,7 @@ def _missed(env: RunEnv, checker: Checker, probe: Probe) -> Problem:
 
 
 def _conditions(env: RunEnv) -> list[object]:
-    """Whatever can stop a sanitizer that worked a moment ago."""
+    """Return, for the cache key, whatever can stop a sanitizer that worked a moment ago."""
     status = [line for line in _read("/proc/self/status").splitlines() if line.startswith(("Seccomp:", "CapEff"))]
     is_traced = "TracerPid:\t0" not in _read("/proc/self/status")
     limits = [

@@ -19,7 +19,10 @@ _RUST_HINT = "Rust is checked only by the profiles with ASan or LeakSanitizer."
 
 
 def is_checked(artifact: Artifact, build: Build) -> bool:
-    """Rust counts even without instrumentation, because its leaks and its calls of the C library are still seen."""
+    """Return whether the profile's checkers see this binary's bugs.
+
+    Rust counts even without instrumentation, because its leaks and its calls of the C library are still seen.
+    """
     has_visible_heap = RUST in artifact.markers and artifact.binary.kind == "library" and build.profile.finds_leaks
     return has_visible_heap or _is_instrumented(artifact, build)
 
@@ -53,7 +56,8 @@ def _plain_parts(artifacts: Sequence[Artifact], build: Build) -> Iterator[str]:
         raise CannotVouch(f"Nothing that was built is instrumented: {names_of(plain)}.", hint)
     if plain:
         yield f"Not instrumented: {names_of(plain)}."
-    if rust := [artifact for artifact in artifacts if artifact not in plain and not _is_instrumented(artifact, build)]:
+    rust = [artifact for artifact in artifacts if artifact not in plain and not _is_instrumented(artifact, build)]
+    if rust:
         lacking = " and ".join(name for name in build.profile.instruments if name not in rust[0].binary.instrumented)
         yield f"The Rust code in {names_of(rust)}, which has no '{lacking}' instrumentation. Its leaks are checked."
     if objects := link_inputs(build).plain:
@@ -67,18 +71,22 @@ def _verify_heaps(artifacts: Sequence[Artifact], build: Build) -> Iterator[Event
             yield allocator_problem(replaced, build)
         else:  # it may be a tool or a benchmark; `verify_programs` sees whether it is a test
             yield Unchecked(build.profile.name, describe(replaced))
-    if "address" in build.profile.sanitizers and (blind := [a for a in artifacts if _has_hidden_heap(a)]):
+    blind = [artifact for artifact in artifacts if _has_hidden_heap(artifact)]
+    if blind and "address" in build.profile.sanitizers:
         hint = "Link them with the UCRT, and link MinGW's C++ library statically (-static-libstdc++)."
         yield Problem(f"ASan cannot see the heap of {names_of(blind)}, which comes from the old msvcrt.dll.", hint)
 
 
 def _has_hidden_heap(artifact: Artifact) -> bool:
-    """gcc's C++ library for Windows calls malloc in whichever C library it was built for, usually that one."""
+    """Return whether the binary's heap comes from msvcrt.dll.
+
+    gcc's C++ library for Windows calls malloc in whichever C library it was built for, usually that one.
+    """
     return any(name.lower() in ("msvcrt.dll", "libstdc++-6.dll") for name in artifact.binary.needed)
 
 
 def program_of(suite: Suite, build: Build) -> Artifact | None:
-    """The project's program that a test starts itself, or through the emulator."""
+    """Return the project's program that a test starts, directly or through the emulator."""
     if suite.runner:
         return None
     emulator = build.toolchain.emulator
@@ -94,13 +102,16 @@ def runs_checked_code(suite: Suite, build: Build) -> bool:
 
 def verify_programs(suites: Sequence[Suite], build: Build) -> Iterator[Event]:
     programs = {program_of(suite, build) for suite in suites if not runs_checked_code(suite, build)}
-    if build.profile.sanitizers and (plain := [program for program in programs if program]):
+    plain = [program for program in programs if program]
+    if plain and build.profile.sanitizers:
         yield not_instrumented(plain)
-    started = [program for suite in suites if (program := program_of(suite, build))]
+    started = set(filter(None, (program_of(suite, build) for suite in suites)))
     suspects = [
         artifact for artifact in build.artifacts if {OWN_MALLOC, EXPORTED_MALLOC, OWN_NEW} & set(artifact.markers)
     ]
-    loaded = {each for program in set(started) for each in (program, *build.libraries_of(program))} if suspects else ()
+    if not suspects:
+        return
+    loaded = {each for program in started for each in (program, *build.libraries_of(program))}
     if replaced := own_allocators(loaded, build):
         yield allocator_problem(replaced, build)
 

@@ -1,4 +1,4 @@
-"""Looks at each object that was linked into the project's binaries. One instrumented object does not vouch for all."""
+"""Checks each object that was linked into the project's binaries, since some may lack instrumentation."""
 
 import os
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class LinkInputs:
 
 
 def link_inputs(build: Build) -> LinkInputs:
-    """An archive has the result, but neither the objects nor the record."""
+    """Return what is known of the build's link inputs. An archive has only the cached result, and no objects."""
     freshness.catch_up(build.tree)
     state, record = build.tree.state("objects"), build.tree.state("steps")
     stored = files.recall(state, LINK_INPUTS_VERSION) or {}
@@ -51,7 +51,7 @@ def _examine(build: Build, signature: str) -> LinkInputs:
     links = {Path(out): paths for out, paths in steps.linked.items() if Path(out).name in artifacts}
     copy = Mirror(build.project.root, build.tree.path / "source")
     inputs = {_existing(path, copy) for paths in links.values() for path in paths}
-    plain = {text for path in inputs if _is_the_projects(path, build) and (text := _describe_if_plain(path, build))}
+    plain = {_describe_if_plain(path, build) for path in inputs if _is_the_projects(path, build)} - {""}
     failed = {os.path.basename(name): first_error(error, 3) for name, error in failed_parts(steps, build.tree).items()}
     own_heap = [
         output.name
@@ -75,7 +75,7 @@ def _describe_remedies(steps: Steps) -> Iterator[str]:
 
 
 def _existing(path: str, copy: Mirror) -> Path:
-    """The links around a package's copy are gone by now."""
+    """Return the real path of a link input. The links around a package's copy are gone by now."""
     return Path(os.path.realpath(path if os.path.exists(path) else next(copy.originals([path]))))
 
 

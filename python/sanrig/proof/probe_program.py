@@ -30,12 +30,12 @@ def build_probe(profile: Profile, toolchain: Toolchain, program: Path) -> Proble
         if done.returncode:
             error = first_error(done.stderr + done.stdout, 4)
             message = f"{toolchain.cc[0]} cannot build a program for profile {profile.name}:\n{error}"
-            return Problem(message, _remedy(profile, toolchain))
+            return Problem(message, _install_hint(profile, toolchain))
     return None
 
 
 def build_with(argv: tuple[str, ...], folder: Path) -> Problem | None:
-    """For a probe that brings its own command."""
+    """Build a probe that has its own command."""
     done = capture(Command(argv, folder))
     if not done.returncode:
         return None
@@ -51,7 +51,7 @@ def _steps(toolchain: Toolchain, program: Path) -> list[list[str]]:
     return [[str(SOURCE), "-pthread", "-o", str(program), *toolchain.link_flags]]
 
 
-def _remedy(profile: Profile, toolchain: Toolchain) -> str:
+def _install_hint(profile: Profile, toolchain: Toolchain) -> str:
     if not toolchain.platform.runs_own_code or toolchain.file:
         return (
             f"Check that the compiler has its libraries for {toolchain.system} {toolchain.machine}, and this profile's."
@@ -60,5 +60,8 @@ def _remedy(profile: Profile, toolchain: Toolchain) -> str:
         return "ThreadSanitizer needs a 64-bit build."
     major = toolchain.version.partition(".")[0]
     packages = [f"libclang-rt-{major}-dev" if toolchain.family == "clang" else f"libgcc-{major}-dev"]
-    packages = [*(packages if profile.sanitizers else []), *(["g++-multilib"] if toolchain.arch else [])]
+    if not profile.sanitizers:
+        packages.clear()
+    if toolchain.arch:
+        packages.append("g++-multilib")
     return f"Install {' and '.join(packages)} (Debian's names; Fedora has libasan, libubsan, libtsan and compiler-rt)."

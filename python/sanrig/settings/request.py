@@ -37,7 +37,7 @@ class Partition(NamedTuple):
 
     @classmethod
     def from_environment(cls, env: Mapping[str, str]) -> "Partition | None":
-        """In a parallel job on GitLab or Azure, or in a Slurm array."""
+        """Return the partition of a parallel job on GitLab or Azure, or of a Slurm array."""
         if not _is_matrix(env):
             for index, total in _PARTITION_VARIABLES:
                 if env.get(index) and env.get(total) not in (None, "", "1"):
@@ -46,13 +46,16 @@ class Partition(NamedTuple):
 
 
 def _is_matrix(env: Mapping[str, str]) -> bool:
-    """Both services number the jobs of a matrix too, and each of those has to run every test."""
+    """Return whether this job is part of a matrix.
+
+    Both services number the jobs of a matrix too, and each of those has to run every test.
+    """
     is_gitlab_matrix = re.search(r": \[(?!\d+/\d+\]).*\]", env.get("CI_JOB_NAME", ""))
     return bool(is_gitlab_matrix) or env.get("SYSTEM_PARALLELEXECUTIONTYPE") == "MultiConfiguration"
 
 
 def _slurm_partition(env: Mapping[str, str]) -> Partition:
-    """An array may start anywhere and go in steps, as in --array=0-15:4."""
+    """Return this task's partition. A Slurm array may start anywhere and go in steps, as in --array=0-15:4."""
     with suppress(KeyError, ValueError, ZeroDivisionError):
         task, first, last, count = (int(env[f"SLURM_ARRAY_TASK_{name}"]) for name in ("ID", "MIN", "MAX", "COUNT"))
         step = int(env.get("SLURM_ARRAY_TASK_STEP", 1))
@@ -82,7 +85,10 @@ class Request:
 
     @classmethod
     def create(cls, directory: str | os.PathLike[str], **options: Any) -> "Request":
-        """Options are fields of `Settings` or of this class. None and empty values count as not given."""
+        """Load the folder's settings and apply the options.
+
+        Options are fields of `Settings` or of this class. None and empty values count as not given.
+        """
         folder = Path(directory).resolve()
         if not folder.is_dir():
             raise UsageError(f"{directory} is not a folder.", "Name the folder that holds the project.")
@@ -124,7 +130,7 @@ class Request:
 
     @property
     def has_baseline(self) -> bool:
-        """One is named, or the default file exists."""
+        """Return whether a baseline is named, or the default file exists."""
         return bool(self.settings.baseline) or self.baseline_file.exists()
 
     @property

@@ -1,4 +1,4 @@
-"""This machine's share of the tests, and what `sanrig merge` needs to know about it."""
+"""Selects this machine's share of the tests, and records what `sanrig merge` needs to know about it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,5 +59,5 @@ def _commit(directory: Path) -> str:
 
 
 def folder_in_repository(directory: Path) -> str:
-    """Code scanning and annotations name files from the repository's root."""
+    """Return the folder's path in its repository, since code scanning and annotations name files from the root."""
     return "/".join(directory.relative_to(top_of(directory) or directory).parts)

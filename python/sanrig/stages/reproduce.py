@@ -1,4 +1,4 @@
-"""The command that shows a finding again."""
+"""Composes the command that reproduces a finding."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _CARRIED = (
 
 
 def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], allocation: str = "") -> str:
-    """For a shell in the folder that sanrig was started from."""
+    """Return the command, for a shell in the folder that sanrig was started from."""
     start = shlex.join(["sanrig", "test", _short(request.directory), "-p", profile.name]) + local_options(request)
     words = list(_options(request))
     if allocation:
@@ -41,7 +41,7 @@ def _escaped(text: str) -> str:
 
 
 def local_options(request: Request) -> str:
-    """The options that apply only to this machine. A merged report leaves them out."""
+    """Return the options that apply only to this machine. A merged report leaves them out."""
     words = ["--archive", _short(request.archive)] if request.archive else []
     if "report_dir" in request.options:  # so that this run's report survives, and nothing is written among the sources
         words += ["--report-dir", _short(request.report_dir / "reproduce")]
@@ -53,7 +53,8 @@ def _options(request: Request) -> Iterator[str]:
     for name in _CARRIED:
         value = given.get(name)
         if value is not None:
-            yield from (f"--{name.replace('_', '-')}", _short(value) if isinstance(value, Path) else str(value))
+            yield f"--{name.replace('_', '-')}"
+            yield _short(value) if isinstance(value, Path) else str(value)
     for name, value in given.get("defines", {}).items():
         yield from ("-D", f"{name}={value}")
     for path in given.get("suppressions", ()):

@@ -31,7 +31,7 @@ _TITLES = {
 
 
 @frozen
-class _Thread:
+class _LoggedThread:
     name: str
     waits_for: WaitsFor
     other: int  # the id of the thread that it waits for
@@ -47,7 +47,7 @@ def read_deadlock(text: str, path: Path) -> Logs:
 
 
 def timeout_stacks(logs: Path, symbolized: Callable[[Sequence[Frame]], list[Frame]]) -> str:
-    """Lines to add to the output of a test that ran out of time. Empty if no process logged its threads."""
+    """Return the lines to add to the output of a test that timed out. Empty if no process logged its threads."""
     lines = []
     for path in sorted(logs.glob(f"{TIMEOUT_LOG}.*")):
         lines.append(f"\nThe threads of process {path.suffix[1:]} when time ran out:")
@@ -56,19 +56,19 @@ def timeout_stacks(logs: Path, symbolized: Callable[[Sequence[Frame]], list[Fram
     return "\n".join(lines)
 
 
-def _parse(text: str, path: Path) -> dict[int, _Thread]:
-    """By id. Threads that wait for each other come first, because they are the cause."""
+def _parse(text: str, path: Path) -> dict[int, _LoggedThread]:
+    """Return the logged threads by id. Those that wait for each other come first, because they are the cause."""
     _, *parts = _THREAD.split(text)
     ids, texts = [int(number) for number in parts[::3]], parts[2::3]
     gil_holder = next((number for number, holds in zip(ids, parts[1::3], strict=True) if holds == "1"), 0)
     waits = {int(number): (WaitsFor(what), int(other)) for number, what, other in _WAIT.findall(text)}
-    threads: dict[int, _Thread] = {}
+    threads: dict[int, _LoggedThread] = {}
     for number, own in sorted(zip(ids, texts, strict=True)):
         what, other = waits.get(number, (WaitsFor.UNKNOWN, 0))
         if what is not WaitsFor.CHECKER:
             name = "the main thread" if path.suffix == f".{number}" else f"thread {len(threads)}"
             other = gil_holder if what is WaitsFor.GIL else other
-            threads[number] = _Thread(name, what, other, parse_native_stack(own), parse_python_stack(own))
+            threads[number] = _LoggedThread(name, what, other, parse_native_stack(own), parse_python_stack(own))
 
     def rank(number: int) -> tuple[bool, int]:
         return not _is_in_cycle(number, threads), list(_TITLES).index(threads[number].waits_for)
@@ -76,7 +76,7 @@ def _parse(text: str, path: Path) -> dict[int, _Thread]:
     return {number: threads[number] for number in sorted(threads, key=rank)}
 
 
-def _is_in_cycle(start: int, threads: Mapping[int, _Thread]) -> bool:
+def _is_in_cycle(start: int, threads: Mapping[int, _LoggedThread]) -> bool:
     number = start
     for _ in threads:
         number = threads[number].other
@@ -85,8 +85,8 @@ def _is_in_cycle(start: int, threads: Mapping[int, _Thread]) -> bool:
     return number == start
 
 
-def _stacks(threads: Mapping[int, _Thread]) -> Iterator[Stack]:
-    """Threads that wait in the same place, as the idle workers of a pool do, share one stack."""
+def _stacks(threads: Mapping[int, _LoggedThread]) -> Iterator[Stack]:
+    """Yield the threads' stacks. Threads that wait in the same place, like a pool's idle workers, share one."""
     alike = defaultdict(list)
     for thread in threads.values():
         alike[replace(thread, name="")].append(thread)
@@ -96,7 +96,7 @@ def _stacks(threads: Mapping[int, _Thread]) -> Iterator[Stack]:
             yield Stack.of(StackKind.PYTHON, shared.python)
 
 
-def _title(group: Sequence[_Thread], threads: Mapping[int, _Thread]) -> str:
+def _title(group: Sequence[_LoggedThread], threads: Mapping[int, _LoggedThread]) -> str:
     names = ", ".join(thread.name for thread in group[:MOST_NAMED])
     if len(group) > MOST_NAMED:
         names += f" and {len(group) - MOST_NAMED:,} more"

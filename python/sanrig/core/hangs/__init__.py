@@ -1,1 +1,1 @@
-"""Looks at test processes that make no progress: what each thread waits for, and whether anything can wake it."""
+"""Inspects test processes that make no progress: what each thread waits for, and whether anything can wake it."""

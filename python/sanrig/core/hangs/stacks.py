@@ -20,12 +20,12 @@ PYTHON_STACK_SIGNAL, LOOK_SIGNAL, HALT_SIGNAL = 61, 60, 59
 
 
 def can_answer(process: LiveProcess) -> bool:
-    """Valgrind, emulators and some language runtimes catch every signal."""
+    """Return whether the process has sanrig's handlers. Valgrind, emulators and some runtimes catch every signal."""
     return process.caught_signals & {LOOK_SIGNAL, HALT_SIGNAL, HALT_SIGNAL - 1} == {LOOK_SIGNAL, HALT_SIGNAL}
 
 
 def ask(pid: int, threads: Iterable[Thread], request: int, logs: Path) -> Path | None:
-    """Send one of the two signals, and return the answer. It is in `logs`, or in that of a runner's test."""
+    """Send one of the two signals, and return the file with the answer. It is in `logs`, or in a runner's test's."""
     import ctypes
 
     left_out = next((thread.id for thread in threads if thread.wait.what is WaitsFor.CHECKER), 0)
@@ -54,7 +54,8 @@ def log_timeout(pid: int, logs: Path) -> None:
     with suppress(OSError):
         children = process.children()
     with suppress(OSError):
-        if can_answer(process) and (answer := ask(pid, threads, HALT_SIGNAL, logs)):
+        answer = ask(pid, threads, HALT_SIGNAL, logs) if can_answer(process) else None
+        if answer:
             keep(answer, TIMEOUT_LOG, threads)
     for child in children:
         log_timeout(child, logs)

@@ -37,22 +37,29 @@ class Thread(NamedTuple):
     switches: int  # stays the same for as long as the thread sleeps
 
 
-class _Call(Enum):
+class _Syscall(Enum):
     FUTEX = auto()
     WAIT = auto()
     NANOSLEEP = auto()
 
 
-class _Mapping(NamedTuple):
+class _MemoryRegion(NamedTuple):
     is_shared: bool = True
     name: str = ""
 
 
 # System call numbers, by the ELF header's machine: x86-64, x86 and AArch64.
-_CALLS = {
-    62: {202: _Call.FUTEX, 61: _Call.WAIT, 247: _Call.WAIT, 35: _Call.NANOSLEEP},
-    3: {240: _Call.FUTEX, 422: _Call.FUTEX, 7: _Call.WAIT, 114: _Call.WAIT, 284: _Call.WAIT, 162: _Call.NANOSLEEP},
-    183: {98: _Call.FUTEX, 260: _Call.WAIT, 95: _Call.WAIT, 101: _Call.NANOSLEEP},
+_SYSCALLS = {
+    62: {202: _Syscall.FUTEX, 61: _Syscall.WAIT, 247: _Syscall.WAIT, 35: _Syscall.NANOSLEEP},
+    3: {
+        240: _Syscall.FUTEX,
+        422: _Syscall.FUTEX,
+        7: _Syscall.WAIT,
+        114: _Syscall.WAIT,
+        284: _Syscall.WAIT,
+        162: _Syscall.NANOSLEEP,
+    },
+    183: {98: _Syscall.FUTEX, 260: _Syscall.WAIT, 95: _Syscall.WAIT, 101: _Syscall.NANOSLEEP},
 }
 _FUTEX_WAITS = (0, 6, 9, 13)  # WAIT, LOCK_PI, WAIT_BITSET and LOCK_PI2
 _FUTEX_COMMAND, _FUTEX_PRIVATE = 0x7F, 0x80
@@ -63,7 +70,7 @@ _C_LIBRARY = re.compile(r"lib(c|pthread)[.-]|ld-musl")
 
 
 class LiveProcess:
-    """One look at a process. Make a new one to look again."""
+    """A view of a process in /proc, which caches what it reads. Make a new one to read again."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -74,7 +81,9 @@ class LiveProcess:
             status = self._status(number)
             if status["State"].startswith("Z"):  # the main thread has called pthread_exit
                 continue
-            wait = self._wait(number, status) if status["State"].startswith("S") else Wait(WaitsFor.UNKNOWN)
+            wait = Wait(WaitsFor.UNKNOWN)
+            if status["State"].startswith("S"):
+                wait = self._wait(number, status)
             switches = int(status["voluntary_ctxt_switches"]) + int(status["nonvoluntary_ctxt_switches"])
             yield Thread(number, wait, 0 if wait.what in (WaitsFor.GIL, WaitsFor.CHECKER) else switches)
 
@@ -108,13 +117,13 @@ class LiveProcess:
             return Wait(WaitsFor.UNKNOWN)
         with (task / "exe").open("rb", buffering=0) as program:
             machine = int.from_bytes(program.read(20)[18:], "little")
-        call = _CALLS.get(machine, {}).get(int(number))
+        call = _SYSCALLS.get(machine, {}).get(int(number))
         arguments = [int(word, 16) for word in words]
-        if call is _Call.WAIT:
+        if call is _Syscall.WAIT:
             return Wait(WaitsFor.CHILD)
-        if call is _Call.FUTEX:
+        if call is _Syscall.FUTEX:
             return self._futex_wait(task, *arguments[:4])
-        if call is _Call.NANOSLEEP and _is_checker(task, status, arguments[0], arguments[-1]):
+        if call is _Syscall.NANOSLEEP and _is_checker(task, status, arguments[0], arguments[-1]):
             return Wait(WaitsFor.CHECKER)
         return Wait(WaitsFor.UNKNOWN)
 
@@ -122,9 +131,9 @@ class LiveProcess:
         if operation & _FUTEX_COMMAND not in _FUTEX_WAITS:
             return Wait(WaitsFor.UNKNOWN)
         if timeout:  # CPython waits for the GIL in rounds of 5 ms, on a variable of its own
-            is_gil = _PYTHON.fullmatch(_mapping_at(task, address).name)
+            is_gil = _PYTHON.fullmatch(_region_at(task, address).name)
             return Wait(WaitsFor.GIL if is_gil else WaitsFor.UNKNOWN)
-        if not operation & _FUTEX_PRIVATE and _mapping_at(task, address).is_shared:  # another process can wake it
+        if not operation & _FUTEX_PRIVATE and _region_at(task, address).is_shared:  # another process can wake it
             return Wait(WaitsFor.UNKNOWN)
         if value in self._thread_ids and not operation & _FUTEX_PRIVATE:
             return Wait(WaitsFor.THREAD, address, value)
@@ -137,9 +146,12 @@ class LiveProcess:
 
 
 def _is_checker(task: Path, status: dict[str, str], duration: int, code: int) -> bool:
-    """TSan's background thread blocks all signals, and sleeps 100 ms at a time without the C library."""
+    """Return whether this is TSan's background thread.
+
+    That thread blocks all signals, and sleeps 100 ms at a time without the C library.
+    """
     blocks_signals = {signal.SIGINT, signal.SIGUSR1, signal.SIGALRM} <= _signals(status["SigBlk"])
-    is_own_call = blocks_signals and not _C_LIBRARY.match(_mapping_at(task, code).name)
+    is_own_call = blocks_signals and not _C_LIBRARY.match(_region_at(task, code).name)
     return is_own_call and _read(task, duration, "<2q") == _CHECKER_SLEEP
 
 
@@ -148,14 +160,15 @@ def _signals(mask: str) -> set[int]:
     return {number + 1 for number in range(bits.bit_length()) if bits >> number & 1}
 
 
-def _mapping_at(task: Path, address: int) -> _Mapping:
+def _region_at(task: Path, address: int) -> _MemoryRegion:
     with (task / "maps").open(errors="replace") as lines:
         for line in lines:
             span, permissions, *rest = line.rstrip("\n").split(maxsplit=5)
             start, end = (int(number, 16) for number in span.split("-"))
             if start <= address < end:
-                return _Mapping(permissions.endswith("s"), os.path.basename(rest[3]) if rest[3:] else "")
-    return _Mapping()
+                name = os.path.basename(rest[3]) if rest[3:] else ""
+                return _MemoryRegion(permissions.endswith("s"), name)
+    return _MemoryRegion()
 
 
 def _read(task: Path, address: int, layout: str) -> tuple[int, ...]:

@@ -97,7 +97,7 @@ class CMake:
             for language, command in driver.compilers_in(tree.native).items()
             if os.path.realpath(command[0]) not in ours and not Path(command[0]).is_relative_to(tree.path)
         }
-        self.workspace.insist_on(forced)
+        self.workspace.restart_with_compilers(forced)
 
 
 KIND = Kind("CMakeLists.txt", lambda root: (root / "CMakeLists.txt").is_file(), CMake, ctest_discovery.CTest())

@@ -48,7 +48,7 @@ def _adopt_compiler(workspace: Workspace, program: str) -> None:
         return
     ours = {os.path.realpath(command[0]) for command in (workspace.toolchain.cc, workspace.toolchain.cxx)}
     if os.path.realpath(path) not in ours:
-        workspace.insist_on({"CXX" if "++" in program else "C": shlex.quote(program)})
+        workspace.restart_with_compilers({"CXX" if "++" in program else "C": shlex.quote(program)})
 
 
 def _named(make: Make, folder: Path) -> dict[str, _Named]:
