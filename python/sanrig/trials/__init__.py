@@ -1,1 +1,1 @@
-"""Trials: a survey lists the sites that the passing tests reach, and each trial disturbs one of them."""
+"""Fault injection: a survey lists the call sites that passing tests reach, and each trial injects a fault at one."""

@@ -24,11 +24,11 @@ class Call:
 
     @property
     def is_inlined(self) -> bool:
-        """The project's code is part of the test's own function, so the call has no return of its own."""
+        """Return whether the project's code is inlined into the test's function, so that the call has no return."""
         return bool(self.test) and address(self.project[-1]) == address(self.test[0])
 
     def is_same(self, other: "Call") -> bool:
-        """Whether both are inside one call that the test makes. One line may make several."""
+        """Return whether both stacks are inside one call that the test makes. One line may make several."""
         if self.project[-1].function != other.project[-1].function:
             return False
         if not self.test or not other.test:  # a deep stack is cut short
@@ -39,13 +39,13 @@ class Call:
         return all((one.file, one.line) == (two.file, two.line) for one, two in pairs)
 
     def is_in_same_library_call(self, other: "Call") -> bool:
-        """Whether both are inside one call that the project makes to code that is not its own."""
+        """Return whether both stacks are inside one call that the project makes to code that is not its own."""
         module = self.project[0].module
         has_left = any(frame.module != module for frame in self.above)
         return has_left and address(self.project[0]) == address(other.project[0])
 
     def parting(self, other: "Call") -> Frame:
-        """This stack's frame in the innermost function that both are in."""
+        """Return this stack's frame in the innermost function that both stacks are in."""
         frame = Frame()
         for one, two in zip(reversed(self.project), reversed(other.project), strict=False):
             if one.function != two.function:
@@ -57,7 +57,10 @@ class Call:
 
 
 def address(frame: Frame) -> tuple[str, int]:
-    """Shared by a frame and those inlined into it. The loader and the kernel may spell a module's folder apart."""
+    """Return the address that a frame shares with those inlined into it.
+
+    The module's folder is left out, because the loader and the kernel may spell it differently.
+    """
     return frame.module.rpartition("/")[2].partition(".so")[0], frame.offset
 
 
@@ -72,13 +75,13 @@ class CallFinder:
         self._resolved: dict[Frame, tuple[Frame, ...]] = {}
 
     def learn(self, frames: Iterable[Frame]) -> None:
-        """Looking many frames up at once is far quicker."""
+        """Symbolize these frames in one batch, which is far quicker than one by one."""
         if unknown := set(frames) - self._resolved.keys():
             for frame, inlined in self._symbolizer.symbolize(unknown).items():
                 self._resolved[frame] = tuple(map(self._sources.place, inlined))
 
     def resolve(self, frames: Sequence[Frame]) -> list[Frame]:
-        """With names and lines, as far as the innermost Python code."""
+        """Return the frames with names and lines, as far as the innermost Python code."""
         self.learn(frames)
         resolved: list[Frame] = []
         for frame in frames:
@@ -91,7 +94,7 @@ class CallFinder:
         return next((frame for frame in self.resolve(frames) if frame.in_project), None)
 
     def call(self, frames: Sequence[Frame]) -> Call | None:
-        """None if the innermost code of the project's is a test's, or there is none."""
+        """Split a stack. Return None if the project's innermost code is a test's, or there is none."""
         resolved = self.resolve(frames)
         own = [frame for frame in resolved if frame.in_project]
         border = next((number for number, frame in enumerate(own) if self.roles.is_test(frame)), len(own))

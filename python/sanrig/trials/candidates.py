@@ -31,7 +31,10 @@ class Candidates:
         return [suite for suite in self._suites if self._passed.issuperset(suite.tests)]
 
     def processes(self) -> Iterator[TestProcess]:
-        """Only pytest tells the library which test is running. A native test gets a process of its own."""
+        """Group the passing tests into processes.
+
+        Only pytest tells the library which test is running, so a native test gets a process of its own.
+        """
         for suite in self._suites:
             tests = tuple(test for test in suite.tests if test in self._passed)
             if suite.rules.fixtures_served or not tests:
@@ -43,13 +46,19 @@ class Candidates:
 
 
 def _goals_with_programs(suites: Sequence[Suite], executor: Executor) -> Iterator[tuple[Test, set[Test]]]:
-    """A trial runs a goal whole, because each run of a Makefile links its programs again."""
+    """Yield each Make goal with the programs that it ran.
+
+    A trial runs the whole goal, because each run of a Makefile links its programs again.
+    """
     for suite in (suite for suite in suites if suite.runner):
         programs = {job.tests[0] for job in executor.jobs.values() if job.suite is suite} - set(suite.tests)
         yield from ((goal, programs) for goal in suite.tests if goal.is_goal and programs)
 
 
 def _only_leaks(test: Test, results: Results, context: RunContext) -> bool:
-    """ASan ends a test at any other finding. UBSan does not, and its everyday reports would come again."""
+    """Return whether the test passed, and its only findings can be leaks.
+
+    ASan ends a test at any other finding. UBSan does not, and its usual reports would come again.
+    """
     has_passed = results.status(test) is Status.FINDING and results.by_id[test.id].own_status is Status.PASSED
     return has_passed and "undefined" not in context.build.profile.sanitizers

@@ -124,7 +124,8 @@ class Trials:
         finally:
             self.active.remove(folder)
         log = folder / "log"
-        return TrialRun(attempt, parse_log(log.read_text("utf-8", "surrogateescape") if log.exists() else ""), folder)
+        text = log.read_text("utf-8", "surrogateescape") if log.exists() else ""
+        return TrialRun(attempt, parse_log(text), folder)
 
     def enter(self, attempt: Attempt) -> None:
         """Account for a process that no trial disturbed. Its reports count, but a test need not pass twice."""
@@ -132,7 +133,9 @@ class Trials:
             attempt = without_findings(attempt, self.results.has_accounted_for)
             self.accounts.enter(attempt)
             reason = f"It failed when it was run again for {self.kind.option}."
-            if not attempt.findings and not attempt.lacked_runtime and (failures := failures_of(attempt)):
+            if attempt.findings or attempt.lacked_runtime:
+                return
+            if failures := failures_of(attempt):
                 tests = tuple(sorted(test.id for test in failures if isinstance(test, Test)))
                 self.accounts.excuse(attempt, failures, SetAside(SetAsideKind.FAILED_WHEN_REPEATED, reason, tests))
 

@@ -97,7 +97,7 @@ class ProcessLog:
 
 
 def frames_at(places: Iterable[int], modules: Mapping[int, str]) -> tuple[Frame, ...]:
-    """One byte back from each return address lies the call."""
+    """Turn return addresses into frames. The call lies one byte before each."""
     return tuple(Frame(modules.get(place >> 32, ""), max((place & 0xFFFFFFFF) - 1, 0)) for place in places)
 
 

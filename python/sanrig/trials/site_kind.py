@@ -33,7 +33,7 @@ class SiteKind:
     asan_options: tuple[str, ...] = ()
 
     def can_run(self, context: RunContext) -> bool:
-        """Say why not, if this build cannot have such trials."""
+        """Return whether this build can have such trials, and report the reason if not."""
         toolchain, wanted = context.build.toolchain, f"the {' or '.join(self.sanitizers)} sanitizer"
         hint = "Use it with -p asan, on Linux."
         if not self._fits(context.build.profile) and any(map(self._fits, context.request.profiles)):

@@ -65,7 +65,10 @@ class SharedFacts(ctypes.Structure):
 
 @contextmanager
 def shared_facts(folder: Path, names: Iterable[str]) -> Iterator[SharedFacts]:
-    """Start with no facts. `names` are identifiers that the survey tries harder on. Without the file, it is off."""
+    """Create the empty shared file, which turns the survey on.
+
+    `names` are identifiers that the survey tries harder on.
+    """
     path = folder / "pool-facts"
     path.unlink(missing_ok=True)  # a process of an earlier run may still have it mapped
     (folder / "pool-functions").write_bytes(b"")

@@ -92,7 +92,7 @@ class PoolPlan:
             yield f"Uses of a slot after {self._functions[number].function}, until its pool hands it out again."
 
     def knows(self, pattern: str) -> bool:
-        """Whether the survey found a pool's function of this name."""
+        """Return whether the survey found a pool's function of this name."""
         return any(_matches(frame.function, pattern) for frame in self._functions.values())
 
     def _fact(self, number: int) -> Fact:
@@ -107,13 +107,19 @@ class PoolPlan:
         return sorted({self._functions[number].function for number in numbers})
 
     def _has_release(self, allocator: int) -> bool:
-        """A release is recorded for one allocator, and may take the slots of the pool's other ones too."""
+        """Return whether some function releases this allocator's slots.
+
+        A release is recorded for one allocator, and may take the slots of the pool's other ones too.
+        """
         fact = self._fact(allocator)
         is_usual = 0 < fact.own_slots <= 4 * fact.released_slots and self._with_role(PoolRole.RELEASE)
         return bool(is_usual or self._serving(allocator, PoolRole.RELEASE))
 
     def _expects_returns(self, allocator: int) -> bool:
-        """If most pools of a kind are reset or destroyed with slots in use, that is how they are meant to be used."""
+        """Return whether this pool's slots are meant to be released one by one.
+
+        If most pools of a kind are reset or destroyed with slots in use, that is how they are meant to be used.
+        """
         fact = self._fact(allocator)
         releases = (self._fact(number) for number in self._with_role(PoolRole.RELEASE))
         is_bulk = fact.ends_in_bulk or any(each.ends_in_bulk for each in releases if each.allocator == allocator)
@@ -126,7 +132,10 @@ class PoolPlan:
 
 
 def _returns_no_pointer(frame: Frame, sources: Sources) -> bool:
-    """The survey sees only a register, in which such a function may have left an address by chance."""
+    """Return whether the function's definition has a return type that is no pointer.
+
+    The survey sees only a register, in which such a function may have left an address by chance.
+    """
     lines: Sequence[str] = sources.lines(frame.file) if frame.file else ()
     head = "\n".join(lines[max(frame.line - HEAD_LINES, 0) : frame.line]).replace("&", "& ")
     name = re.escape(frame.function.rpartition("::")[2])
