@@ -57,6 +57,7 @@ static void* await_condition(void* unused) {
 }
 
 static void never_woken(void) {
+  signal(SIGUSR1, (void (*)(int))getpid);  // no process is there to send it
   start(await_condition);
   pthread_join(start(await_condition), NULL);
 }

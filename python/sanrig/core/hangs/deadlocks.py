@@ -18,9 +18,9 @@ from sanrig.core.process import Child, orphans
 
 POLL_SECONDS = 0.25  # between checks. A process that ends sooner is never checked.
 _SHELLS = ("sh", "dash", "bash", "make", "gmake")  # they catch many signals, and set no alarm while they wait
-# A handler for any other signal suggests that the program expects to be woken by it.
-_USUAL_SIGNALS = "INT QUIT TERM ILL TRAP ABRT BUS FPE SEGV SYS PIPE CHLD ALRM VTALRM PROF XCPU XFSZ"
-_OWN_SIGNALS = (32, 33, stacks.PYTHON_STACK_SIGNAL, stacks.LOOK_SIGNAL, stacks.HALT_SIGNAL)  # glibc's and sanrig's
+# The kernel sends SIGURG, SIGIO and real-time signals for events outside the test, such as input.
+_EVENT_SIGNALS = {23, 29, *range(34, 65)} - {stacks.PYTHON_STACK_SIGNAL, stacks.LOOK_SIGNAL, stacks.HALT_SIGNAL}
+_MESSAGE_SIGNALS = {1, 10, 12, 15}  # SIGHUP, SIGUSR1, SIGUSR2 and SIGTERM
 
 Snapshot = dict[int, list[Thread]]  # by pid
 
@@ -51,7 +51,7 @@ class DeadlockWatch:
         snapshot = dict(_waiting_tree(root))
         stuck = [pid for pid in snapshot if _waits_for_itself(pid, snapshot)]
         # The threads are read one by one. If none has run by a second reading, they all slept at one instant.
-        if not stuck or self._has_daemon() or dict(_waiting_tree(root)) != snapshot:
+        if not stuck or self._has_daemon(snapshot) or dict(_waiting_tree(root)) != snapshot:
             return
         answers: dict[int, Path] = {}
         try:
@@ -89,8 +89,11 @@ class DeadlockWatch:
             os.kill(pid, signal.SIGKILL)
         self._suspected[pid] = waits
 
-    def _has_daemon(self) -> bool:
-        return not set(orphans.marked(self._child.mark)) <= set(_process_tree(self._child.pid))
+    def _has_daemon(self, snapshot: Snapshot) -> bool:
+        """The test's own daemon may kill it. Another's, such as a fixture's server, may send it a signal."""
+        takes_messages = any(_catches(LiveProcess(pid), _MESSAGE_SIGNALS) for pid in snapshot)
+        marked = orphans.marked(None if takes_messages else self._child.mark)
+        return any(map(_is_daemon, marked))
 
 
 def _waiting_tree(pid: int) -> Iterator[tuple[int, list[Thread]]]:
@@ -102,16 +105,15 @@ def _waiting_tree(pid: int) -> Iterator[tuple[int, list[Thread]]]:
         threads.append(thread)
     if not threads:  # it has ended, and its parent has not waited for it
         return
-    if process.has_posix_timers() or _expects_signal(process):
+    if process.has_posix_timers() or _catches(process, _EVENT_SIGNALS):
         raise _NoDeadlock
     yield pid, threads
     for child in process.children():
         yield from _waiting_tree(child)
 
 
-def _expects_signal(process: LiveProcess) -> bool:
-    usual = {signal.Signals[f"SIG{name}"] for name in _USUAL_SIGNALS.split()}
-    return process.name not in _SHELLS and not process.caught_signals <= {*usual, *_OWN_SIGNALS}
+def _catches(process: LiveProcess, signals: set[int]) -> bool:
+    return process.name not in _SHELLS and not process.caught_signals.isdisjoint(signals)
 
 
 def _waits_for_itself(pid: int, snapshot: Snapshot) -> bool:
@@ -133,7 +135,8 @@ def _check_answer(answer: Path, threads: list[Thread]) -> None:
         raise _NoDeadlock
 
 
-def _process_tree(pid: int) -> Iterator[int]:
-    yield pid
-    for child in LiveProcess(pid).children():
-        yield from _process_tree(child)
+def _is_daemon(pid: int) -> bool:
+    """Whether it has lost its line of parents up to sanrig."""
+    while pid not in (0, os.getpid()):
+        pid = LiveProcess(pid).parent
+    return pid == 0

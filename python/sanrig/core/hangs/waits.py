@@ -98,6 +98,10 @@ class LiveProcess:
     def name(self) -> str:
         return self._status(self.pid)["Name"]
 
+    @property
+    def parent(self) -> int:
+        return int(self._status(self.pid)["PPid"])
+
     @cached_property
     def caught_signals(self) -> set[int]:
         return _signals(self._status(self.pid)["SigCgt"])

@@ -100,9 +100,9 @@ def sweep() -> None:
         _kill_run(VARIABLE)
 
 
-def marked(mark: str) -> list[int]:
-    """List the processes that have a child's mark in their environment."""
-    entry = f"{VARIABLE}={mark}\0".encode()
+def marked(mark: str | None) -> list[int]:
+    """List the processes that have one child's mark in their environment, or with None any child's."""
+    entry = (f"{VARIABLE}={mark}\0" if mark else f"{VARIABLE}=").encode()
     return [pid for pid, environment in _environments() if entry in environment]
 
 
