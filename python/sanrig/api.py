@@ -78,6 +78,9 @@ class Options(BuildOptions, total=False):
     fail_allocations: bool
     allocation: str
     allocation_budget: float
+    delay_threads: bool
+    delay: str
+    delay_budget: float
     partition: str
     variant: str
     baseline: StrPath

@@ -212,7 +212,7 @@ def _without_the_bug(summary: Summary, wanted: Finding) -> CommitResult:
         return CommitResult(BisectVerdict.SKIP, "it lacks the test", lacks_test=True)
     if summary.problems:
         return CommitResult(BisectVerdict.SKIP, summary.problems[0].message.partition("\n")[0])
-    fatal = [finding for finding in summary.findings if finding.kind.is_fatal and not finding.allocation]
+    fatal = [finding for finding in summary.findings if finding.kind.is_fatal and not finding.is_from_trial]
     if fatal:
         return CommitResult(BisectVerdict.SKIP, f"the test ends at another bug: {headline(fatal[0])}")
     for test in summary.tests:

@@ -39,6 +39,7 @@ from sanrig.stages.runs import aside, run_in_foreground, session
 
 _NOT_SHOWN = "This build does not show the finding. It may be fixed, be intermittent, or need --optimized."
 _REFUSED = "The bug needs the allocation at the breakpoint to fail: step into it, and make it return NULL."
+_DELAYED = "The bug needs the thread at the breakpoint to be late: hold it there, and let the others run."
 EXAMPLES = """\b
 Examples:
   sanrig debug 3fa9c1                         a finding of the last run, by the start of its id
@@ -115,7 +116,7 @@ def _debug(
         return summary.exit_code
     finding = _shown_again(wanted, summary)
     if finding:
-        advice = f" {_REFUSED}" if finding.allocation else ""
+        advice = f" {_DELAYED if finding.delay else _REFUSED}" if finding.is_from_trial else ""
         print(printable(f"Going to the {headline(finding)}.{advice}"), flush=True)
     elif isinstance(wanted, Finding):
         print(_NOT_SHOWN, flush=True)
@@ -193,10 +194,10 @@ def _plan(prepared: preparation.Prepared, finding: Finding | None, scratch: Path
 def _stop(request: Request, finding: Finding | None) -> Breakpoint:
     if not finding or not finding.stacks:
         return Breakpoint(request.directory)
-    places = _places(finding, finding.stacks[-1] if finding.allocation else finding.stacks[0])
+    places = _places(finding, finding.stacks[-1] if finding.is_from_trial else finding.stacks[0])
     if not places:
         return Breakpoint(request.directory)
-    if finding.allocation or finding.kind.is_from_leak_check or not request.profiles[0].sanitizers:
+    if finding.is_from_trial or finding.kind.is_from_leak_check or not request.profiles[0].sanitizers:
         return Breakpoint(request.directory, line=places[0], stack=places, frame=places[0])
     # Other reports may come before one that is not fatal. Either side of a race may be the one that is seen.
     has_one_stack = len(finding.stacks) == 1 and not finding.kind.is_fatal

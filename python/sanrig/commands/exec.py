@@ -172,7 +172,7 @@ def _locate(word: str, env: Mapping[str, str]) -> str:
     return path
 
 
-def _reproduce(_tests: Sequence[str], _allocation: str) -> str:
+def _reproduce(_tests: Sequence[str], _trial: Sequence[str]) -> str:
     return shlex.join(["sanrig", *sys.argv[1:]])
 
 

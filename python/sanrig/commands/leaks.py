@@ -180,7 +180,7 @@ class _LeaksCommand:
             return Problem(f"LeakSanitizer was never loaded into {self.argv[0]}.", hint)
         return None
 
-    def _reproduce(self, tests: Sequence[str], _allocation: str) -> str:
+    def _reproduce(self, tests: Sequence[str], _trial: Sequence[str]) -> str:
         request, words = self.request, ["sanrig", "leaks"]
         if request.settings.leaks == "growth":
             words += ["--leaks", "growth"]

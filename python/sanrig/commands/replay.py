@@ -24,7 +24,7 @@ _KEPT = {field.name for kind in (Request, Settings) for field in fields(kind)} -
 _VARIABLE = re.compile(rf"(CC|CXX|{'|'.join(VARIABLES.values())})=(.*)", re.DOTALL)
 # What a report from elsewhere may choose without asking.
 _HARMLESS = (
-    *("profiles", "pattern", "jobs", "kind", "preset", "arch", "cuda", "coverage", "pools", "allocation"),
+    *("profiles", "pattern", "jobs", "kind", "preset", "arch", "cuda", "coverage", "pools", "allocation", "delay"),
     *("isolate", "leaks", "timeout", "max_rss", "no_baseline"),
 )
 _COMPILER = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|cl|clang-cl)(-[\d.]+)?")

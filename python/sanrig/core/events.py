@@ -84,6 +84,7 @@ class Share:
     checks_growth: bool = False
     checks_pools: bool = False
     fails_allocations: bool = False  # every site, with no budget
+    delays_threads: bool = False  # every site
     local_options: str = ""  # the part of a reproduce command that only suits this machine
     positions: tuple[int, ...] = ()  # of this partition's tests among them all
 

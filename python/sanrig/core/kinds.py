@@ -54,6 +54,7 @@ class FindingKind(OpenEnum):
 
     DATA_RACE = "data-race"
     DEADLOCK = "deadlock"
+    THREAD_LEAK = "thread-leak"
 
     SEGV = "SEGV"
     ABRT = "ABRT"
@@ -139,6 +140,9 @@ class SetAsideKind(OpenEnum):
     REFUSAL_ABORT = "refusal-abort"
     REFUSAL_OUTSIDE_PROJECT = "refusal-outside-project"
 
+    # --delay-threads
+    FAILED_WHEN_DELAYED = "failed-when-delayed"
+
 
 class StackKind(Enum):
     """What a stack shows. The value is its title, unless the checker gave it one."""
@@ -150,6 +154,7 @@ class StackKind(Enum):
     ORIGIN = "Uninitialized value was created by"
     REPORTED = "reported at"  # UBSan's own note of the line, which has no callers
     PYTHON = "called from Python"
+    DELAYED = "delayed at"
 
     # Reference counts
     TAKEN_AT = "taken at"  # a reference that was never given back

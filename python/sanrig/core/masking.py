@@ -33,7 +33,7 @@ _ASSIGNMENT = re.compile(r"""(?m)^\s*(?:export\s+)?(\w+)\s*[:?]?=[ \t]*(?:"([^"]
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 # These identify code, and baselines and merges compare them.
 _PLAIN_TYPES = (Frame, Location, KnownFinding, Share, FileCoverage)
-_PLAIN_FIELDS = {"kind", "profile", "profiles", "calls", "new_calls", "digests", "log", "allocation"}
+_PLAIN_FIELDS = {"kind", "profile", "profiles", "calls", "new_calls", "digests", "log", "allocation", "delay"}
 
 
 def is_dotenv(path: Path) -> bool:

@@ -150,6 +150,7 @@ class Finding:
     known: bool = False  # it is in the baseline
     invocation: Invocation | None = None  # of the process that hit it
     allocation: str = ""  # the site whose allocation had to be refused for it to happen
+    delay: str = ""  # the site at which a thread had to be delayed for it to happen
     calls: tuple[str, ...] | None = None  # "caller > callee", on all the paths to it; None in older reports
     new_calls: tuple[str, ...] = ()  # those that its entry in the baseline lacks
     v1_ids: tuple[str, ...] = ()  # what it is called in baselines of version 1
@@ -158,6 +159,11 @@ class Finding:
     new_sites: tuple[str, ...] = ()  # those that its entry in the baseline lacks
     losses: tuple[Loss, ...] = ()
     excesses: tuple[Excess, ...] = ()
+
+    @property
+    def is_from_trial(self) -> bool:
+        """Whether it took a refused allocation or a delay. The test's ordinary run then went on to its end."""
+        return bool(self.allocation or self.delay)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +179,7 @@ class KnownFinding:
     profiles: tuple[str, ...] = ()
     note: str = ""  # the user's own
     allocation: str = ""  # set if only --fail-allocations can show it
+    delay: str = ""  # the same for --delay-threads
     calls: tuple[str, ...] | None = None  # None accepts any path, and an id of version 1
     digests: tuple[str, ...] = ()
     sites: tuple[str, ...] = ()

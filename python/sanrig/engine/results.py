@@ -16,7 +16,7 @@ OUTPUT_LIMIT = 16_000
 MOST_NAMED = 50  # tests in a reproduce command; for more, it runs them all
 OUTSIDE_TESTS = "It happens outside any test, as the program starts or ends, or as a module is imported."
 
-Reproduce = Callable[[Sequence[str], str], str]  # the command that runs these tests together, and fails that allocation
+Reproduce = Callable[[Sequence[str], Sequence[str]], str]  # the command for these tests together, with these options
 
 
 class Results:
@@ -75,7 +75,7 @@ class Results:
 
     def announce(self, finding: Finding, to_reproduce: Sequence[Test], note: str = "") -> None:
         names = [test.id for test in to_reproduce] if len(to_reproduce) <= MOST_NAMED else []
-        command = self._reproduce(names, finding.allocation)
+        command = self._reproduce(names, _trial_options(finding))
         notes = " ".join(filter(None, (note, finding.note)))
         self.events.append(replace(finding, profiles=(self._profile,), reproduce=command, note=notes))
         self.successors[finding.id].add(finding.id)
@@ -120,12 +120,18 @@ class Results:
         return any(test.id in self._broken or self.status(test) is Status.NOT_RUN for test in suite.tests)
 
 
+def _trial_options(finding: Finding) -> list[str]:
+    if finding.delay:
+        return ["--delay", finding.delay]
+    return ["--allocation", finding.allocation] if finding.allocation else []
+
+
 def _with_loss(finding: Finding, test: str) -> Finding:
     """Add the number of blocks that this test leaks. A leaked reference counts as one block.
 
-    Growth gets none, since it has no fixed size. Nor does a failed allocation, which any test may reach.
+    Growth gets none, since it has no fixed size. Nor does a trial's leak, whose site any test may reach.
     """
-    if finding.kind not in (FindingKind.LEAK, FindingKind.REFERENCE_LEAK) or finding.allocation:
+    if finding.kind not in (FindingKind.LEAK, FindingKind.REFERENCE_LEAK) or finding.is_from_trial:
         return finding
     blocks = finding.leak.blocks + finding.leak.unassigned if finding.leak else 1
     return replace(finding, losses=(Loss(test, blocks),))

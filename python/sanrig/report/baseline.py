@@ -87,6 +87,7 @@ def _entry(finding: Finding, before: Sequence[KnownFinding], checked: Mapping[st
         calls=None if lacks_calls else tuple(sorted(calls)),
         digests=finding.digests,
         allocation=finding.allocation,
+        delay=finding.delay,
         sites=tuple(sorted({*finding.sites, *(site for entry in before for site in entry.sites)})),
         varies=any(entry.varies for entry in before),
         blocks=_blocks(finding, before, checked),
@@ -140,9 +141,8 @@ def _ran_to_its_end(test: TestResult, summary: Summary) -> bool:
 
 
 def _fatal(test: TestResult, summary: Summary) -> Finding | None:
-    """A refused allocation only ends a copy of the process."""
     findings = summary.findings_of(test)
-    return next((finding for finding in findings if finding.kind.is_fatal and not finding.allocation), None)
+    return next((finding for finding in findings if finding.kind.is_fatal and not finding.is_from_trial), None)
 
 
 def _has_changed(entry: KnownFinding, directory: Path) -> bool:
@@ -181,7 +181,7 @@ def _ruled_out(summary: Summary, absent: Sequence[KnownFinding]) -> Iterator[Kno
 
 
 def _was_looked_for(entry: KnownFinding, share: Share) -> bool:
-    if entry.allocation and not share.fails_allocations:
+    if (entry.allocation and not share.fails_allocations) or (entry.delay and not share.delays_threads):
         return False
     if POOL_CALL in (entry.calls or ()) and not share.checks_pools:
         return False

@@ -81,6 +81,7 @@ class Request:
     fail_fast: bool = False
     repeat: int = 1
     allocation: str | None = None  # the only allocation site to refuse
+    delay: str | None = None  # the only synchronization site to delay
     verbose: bool = False
 
     @classmethod
@@ -123,6 +124,10 @@ class Request:
     @property
     def fails_allocations(self) -> bool:
         return self.settings.fail_allocations or self.allocation is not None
+
+    @property
+    def delays_threads(self) -> bool:
+        return self.settings.delay_threads or self.delay is not None
 
     @property
     def baseline_file(self) -> Path:

@@ -180,6 +180,10 @@ class Settings:
     """Whether to make each allocation site fail once, after the tests."""
     allocation_budget: float | None = None
     """The seconds after which to stop failing allocations."""
+    delay_threads: bool = False
+    """Whether to delay a thread at each synchronization site in turn, after the tests."""
+    delay_budget: float = 300
+    """The seconds after which to stop delaying threads."""
     test_sources: tuple[str, ...] = ()
     """Patterns of native files that are tests, whatever their names suggest."""
     coverage: bool = False

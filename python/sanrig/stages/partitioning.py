@@ -48,6 +48,7 @@ def take_share(selected: Sequence[Suite], request: Request, build: Build, env: R
         checks_pools=profile.pools,
         fails_allocations=request.settings.fail_allocations
         and not (request.settings.allocation_budget or request.allocation),
+        delays_threads=request.settings.delay_threads and not request.delay,
         local_options=local_options(request),
         positions=positions,
     )

@@ -18,12 +18,10 @@ _CARRIED = (
 )
 
 
-def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], allocation: str = "") -> str:
+def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], trial: Sequence[str] = ()) -> str:
     """Return the command, for a shell in the folder that sanrig was started from."""
     start = shlex.join(["sanrig", "test", _short(request.directory), "-p", profile.name]) + local_options(request)
-    words = list(_options(request))
-    if allocation:
-        words += ["--allocation", allocation]
+    words = [*_options(request), *trial]
     if tests:
         secrets = Secrets.around(request.directory)
         names = "|".join(".*".join(map(_escaped, secrets.split(test))) for test in tests)

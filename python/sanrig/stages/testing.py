@@ -60,6 +60,10 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
         from sanrig.trials.allocations.stage import fail_allocations
 
         fail_allocations(suites, executor, results)
+    if request.delays_threads and not cancelled.is_set():
+        from sanrig.trials.delays.stage import delay_threads
+
+        delay_threads(suites, executor, results)
 
 
 def _pool_check(context: RunContext) -> AbstractContextManager["PoolCheck | None"]:
