@@ -78,7 +78,7 @@ class Unpacker:
 
     @cached_property
     def env(self) -> dict[str, str]:
-        """The environment for ctest, which may start a program to list its cases."""
+        """Return the environment for ctest, which may start a program to list its cases."""
         loader = self.toolchain.loader
         search = loader.separator.join(filter(None, [*self.library_folders, os.environ.get(loader.search)]))
         return {**os.environ, **self.toolchain.emulator_env, loader.search: search, "LSAN_OPTIONS": "detect_leaks=0"}
@@ -126,7 +126,7 @@ class Unpacker:
 
     @cached_property
     def _places(self) -> dict[str, Path]:
-        """Where each of the other machine's places is here."""
+        """Return the local path for each of the other machine's places."""
         here = places(self.project, self.request.build_dir, self.interpreter)
         here.setdefault("ccache", Path("/usr/bin/env"))  # for a test that compiles
         return {old: here[role] for old, role in self.manifest.places.items() if role in here}
@@ -145,7 +145,7 @@ class Unpacker:
 
     @cached_property
     def _fitted(self) -> dict[str, str | None]:
-        """The path that binaries get for each place. None where none fits."""
+        """Return the path that binaries get for each place, or None where none fits."""
         return {old: self._fit(old, new) for old, new in self._compiled_in.items()}
 
     def _fit(self, old: str, new: Path) -> str | None:

@@ -156,11 +156,15 @@ def _usual_packages(job: PipelineJob, profile: Profile, settings: Settings) -> l
         return list(settings.ci.packages)
     match = re.fullmatch(r"(gcc|clang)(-\d+)?", job.compiler or "")
     family, version = match.groups("") if match else ("gcc", "")
-    clang = [f"clang{version}", f"libclang-rt{version}-dev", f"llvm{version}"]
+    packages, multilib = [f"g++{version}"], f"g++{version}-multilib"
+    if family == "clang":
+        packages, multilib = [f"clang{version}", f"libclang-rt{version}-dev", f"llvm{version}"], "g++-multilib"
+    if job.is_x86:
+        packages.append(multilib)
+    if job.image:
+        packages += ["git", "python3-dev", "python3-venv"]
     return [
-        *(clang if family == "clang" else [f"g++{version}"]),
-        *([f"g++{version if family == 'gcc' else ''}-multilib"] if job.is_x86 else []),
-        *(["git", "python3-dev", "python3-venv"] if job.image else []),
+        *packages,
         *(name for checker in checkers_of(profile) for name in checker.packages),
         *_POSIX_BUILD_TOOLS.get(settings.kind or "", ()),
         "binutils",

@@ -15,7 +15,7 @@ _WRAPPER = re.compile(r"(?i)alloc\w*$|operator new")
 
 
 def without_pool_frames(frames: list[Frame]) -> list[Frame]:
-    """The pool's function is left in the library's name, and so is not blamed."""
+    """Remove the pool library's frames. The pool's function is attributed to that library, so it is not blamed."""
     for number, (marker, function) in enumerate(pairwise(frames)):
         if marker.function == _MARKER:
             callers = [frame for frame in frames[number + 2 :] if not _is_librarys(frame)]

@@ -58,8 +58,10 @@ class Terminal:
 
     def __call__(self, event: Event) -> None:
         match event:
-            case StageStarted() if (stage := f"[{event.profile}] {event.text}") != self._stage:
-                self._start_stage(stage)
+            case StageStarted():
+                stage = f"[{event.profile}] {event.text}"
+                if stage != self._stage:
+                    self._start_stage(stage)
             case TestsPlanned():
                 self._planned, self._repeats, self._done = len(event.ids), 0, {}
                 tests = count(len(event.ids), "test")

@@ -30,7 +30,7 @@ def listed(names: list[str]) -> str:
 
 
 def likely_pools(tree: Tree, sources: Sources) -> list[str]:
-    """The sources are read again only after a build that has changed something."""
+    """Return the names of likely pool allocators. The sources are read again only after a build changed something."""
 
     def search() -> list[str]:
         from sanrig.checkers.pools.hints import likely_allocators

@@ -64,7 +64,7 @@ class _Round:
             self.statements.append(event)
 
     def has_passed(self, test: str) -> bool:
-        """By its own checks. Its leaks are another matter."""
+        """Return whether the test passed its own checks, whatever it leaked."""
         result = self.results.get(test)
         return result is not None and (result.own_status or result.status) is Status.PASSED
 
@@ -74,7 +74,7 @@ class PoolCheck:
         self._context, self._shared, self._choice = context, shared, choice
 
     def run(self, results: Results, rerun: Rerun) -> None:
-        """Call it once the survey has ended, with its results."""
+        """Run the tests again with stand-ins. Call it once the survey has ended, with its results."""
         context, builder = self._context, self._context.finding_builder
         if not self._shared.attached:
             context.emit(Problem("--pools saw no code that was built for it.", "Give --pools to the build too."))
@@ -95,7 +95,8 @@ class PoolCheck:
         for text in plan.unchecked():
             context.unchecked(text)
         likely = likely_pools(context.build.tree, context.finding_builder.sources)
-        if unseen := [name for name in likely if not plan.knows(name) and not self._choice.excludes(name)]:
+        unseen = [name for name in likely if not plan.knows(name) and not self._choice.excludes(name)]
+        if unseen:
             context.unchecked(f"Any pool of {listed(unseen)}: no test showed one, apart from those that are named.")
         elif not plan.has_pools:
             context.unchecked("Pools: the tests showed none. The 'pool-functions' setting can name an allocator.")
@@ -153,13 +154,16 @@ class _Rounds:
         return done
 
     def _drop_relied_on(self, suspects: Sequence[Finding], lenient: _Round) -> None:
-        """A test that needs what the access finds in the real pool makes that access on purpose."""
+        """Stop checking the pools whose tests fail even with lenient stand-ins.
+
+        A test that needs what the access finds in the real pool makes that access on purpose.
+        """
         for finding in (finding for finding in suspects if not finding.leak):
             if any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
                 self._plan.drop(pool_of(finding.stacks) or "")
 
     def _was_fatal_before(self, finding: Finding) -> bool:
-        """ASan has ended such a test by itself, perhaps at this very bug."""
+        """Return whether ASan ended one of the finding's tests in the survey, perhaps at this very bug."""
         before = (self._survey.results.get(test) for test in finding.tests)
         return any(result and result.status is Status.FINDING and not result.own_status for result in before)
 
@@ -191,5 +195,7 @@ class _Rounds:
 
 
 def _tests_of(findings: Sequence[Finding]) -> set[str] | None:
-    """None if one of them came from outside any test."""
-    return {test for finding in findings for test in finding.tests} if all(f.tests for f in findings) else None
+    """Return the tests of these findings, or None if one of them came from outside any test."""
+    if not all(finding.tests for finding in findings):
+        return None
+    return {test for finding in findings for test in finding.tests}

@@ -102,7 +102,8 @@ def lend_repositories(copies: Iterable[tuple[Path, Path]], store: Path, version:
     Submodules come first, because git reads them when it works on their parent.
     """
     for original, copy in sorted(set(copies), reverse=True):
-        if (original / ".git").exists() and (repository := Repository.at(original)):
+        repository = Repository.at(original) if (original / ".git").exists() else None
+        if repository:
             repository.lend_to(copy, store, version)
 
 

@@ -46,10 +46,12 @@ def main() -> int:
         arguments = _expanded(arguments)
     if is_probe(arguments):
         return _probe(compiler, arguments, policy)
-    if policy["guard"] and (refusal := _refusal(arguments, policy)):
+    refusal = _refusal(arguments, policy) if policy["guard"] else None
+    if refusal:
         sys.stderr.write(refusal)
         return 1
-    if OWN_WARNINGS in os.environ and (code := _try_own_warnings(compiler, arguments, policy)):
+    code = _try_own_warnings(compiler, arguments, policy) if OWN_WARNINGS in os.environ else 0
+    if code:
         return code
     if _is_gnu(compiler, policy) and _compiles_one_file(arguments):
         return _compile(compiler, arguments, policy)

@@ -16,13 +16,18 @@ from ..leaks.loading import CheckFailed, load_helper
 
 class TrialBoundaries:
     def __init__(self, tests: Sequence[str]) -> None:
-        self._only_file = "/" + tests[0].partition("::")[0].rpartition("/")[2] if len(tests) == 1 else ""
+        self._only_file = ""
+        if len(tests) == 1:
+            self._only_file = "/" + tests[0].partition("::")[0].rpartition("/")[2]
         self._library = ctypes.PyDLL(None)
         self._watches_allocations = hasattr(self._library, "sanrig_hook_python")
         self._is_hooked = False
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """A test with threads gets a process for each site, and collecting the other files would take longest."""
+        """Skip the other test files if only one test runs.
+
+        A test with threads gets a process for each site, and collecting the other files would take longest.
+        """
         is_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
         if is_module and not collection_path.as_posix().endswith(self._only_file):
             return True

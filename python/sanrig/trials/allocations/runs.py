@@ -26,7 +26,7 @@ def under_way(trials: Trials) -> int:
 
 
 def fork(trials: Trials, sites: Sequence[Site]) -> list[Tried]:
-    """Try sites of one suite in forks. Returns those that the tests came to again, which may not be all."""
+    """Try sites of one suite in forks. Return those that the tests reached again, which may not be all."""
     tests = tuple(dict.fromkeys(site.test for site in sites))
     plan = Plan(Mode.FORK, trials.modules, targets=tuple(site.target for site in sites))
     run = trials.run(sites[0].suite, tests, plan, "to refuse its allocations in forks")
@@ -55,6 +55,8 @@ def _read_trials(run: TrialRun, sites: Sequence[Site]) -> list[Tried]:
         path = run.folder / f"{number}.trial"
         if path.exists():
             trial = parse_trial(read_capped(path))
-            test = next((test for test in site.suite.tests if test.name == trial.test), None) if trial.test else None
-            found.append(Tried(replace(site, test=test or site.test), trial, run.log.modules))
+            test = site.test
+            if trial.test:
+                test = next((each for each in site.suite.tests if each.name == trial.test), site.test)
+            found.append(Tried(replace(site, test=test), trial, run.log.modules))
     return found

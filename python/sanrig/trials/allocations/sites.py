@@ -31,7 +31,7 @@ class Site:
 
 
 def choose(sites: Sequence[Site], wanted: str | None) -> list[Site]:
-    """`wanted` is a site's name, or FILE:LINE."""
+    """Return the sites to try. `wanted` is a site's name, or FILE:LINE."""
     if wanted is None:
         return _worth_trying(sites)
     named = [site for site in sites if site.name == wanted]
@@ -39,7 +39,10 @@ def choose(sites: Sequence[Site], wanted: str | None) -> list[Site]:
 
 
 def _worth_trying(sites: Sequence[Site]) -> list[Site]:
-    """Each allocation fails under each chain of near callers, and each call further out sees a failure once."""
+    """Leave out the sites that add nothing.
+
+    Each allocation fails under each chain of near callers, and each call further out sees a failure once.
+    """
     seen: set[object] = set()
     chosen = []
     for site in sites:
@@ -51,7 +54,7 @@ def _worth_trying(sites: Sequence[Site]) -> list[Site]:
 
 
 def by_process(sites: Sequence[Site], workers: int) -> list[list[Site]]:
-    """The sites of each process, the longest list first. Only pytest's tests share processes, one for each worker."""
+    """Group the sites by process, the longest list first. Only pytest's tests share processes, one per worker."""
     counts = dict(Counter(site.test for site in sites if site.suite.is_python).most_common())
     worker_of = dict(zip(counts, least_loaded(list(counts.values()), workers), strict=True))
     groups: dict[Test | int, list[Site]] = defaultdict(list)
@@ -81,7 +84,7 @@ def _distinct(surveys: Sequence[Survey], finder: CallFinder, modules: Modules) -
 
 
 def _sites_of(survey: Survey, finder: CallFinder, modules: Modules) -> Iterator[Site]:
-    """A name does not depend on other tests, so that it still holds when its test runs alone."""
+    """Yield a survey's sites. Their names do not depend on other tests, so they hold when a test runs alone."""
     tests = {test.name: test for test in survey.tests}
     seen: set[tuple[tuple[str, int], ...]] = set()
     twins: Counter[object] = Counter()

@@ -1,4 +1,4 @@
-"""After the usual tests: survey their allocations, choose the sites, and try each."""
+"""The stage after the usual tests: surveys their allocations, chooses the sites, and tries each."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -81,5 +81,7 @@ class AllocationStage:
     def _rerun(self, sites: Sequence[Site]) -> None:
         """Rerun each site's test, one at a time: two runs of a test share its files."""
         for site in sites:
-            if self._trials.has_time and (tried := runs.rerun(self._trials, site)):
+            if not self._trials.has_time:
+                return
+            if tried := runs.rerun(self._trials, site):
                 self._tally.add(tried)

@@ -40,7 +40,7 @@ class Tally:
         self._set_aside: dict[tuple[TrialOutcome, str], list[Tried]] = defaultdict(list)
 
     def learn(self, batch: list[Tried]) -> None:
-        """One call of the symbolizer serves all the trials of a process."""
+        """Symbolize the frames of all the trials of a process, in one call of the symbolizer."""
         self._finder.learn(frame for tried in batch for frame in _frames_in(tried))
 
     def add(self, tried: Tried) -> None:
@@ -95,7 +95,10 @@ class Tally:
         return Judge(trial, refusal, self._finder, sources, tried.modules, is_pytest).verdict()
 
     def _with_refusal(self, finding: Finding, function: str, tried: Tried) -> Finding:
-        """Its id is apart from that of the same line's everyday bug, and from those of other careless callers."""
+        """Add the refused allocation to a finding.
+
+        Its id then differs from that of the same line's ordinary bug, and from those of other careless callers.
+        """
         trial = tried.trial
         frames = self._finder.resolve(frames_at(trial.places, tried.modules))
         size = f" of {trial.size:,} bytes" if trial.size > 1 else ""

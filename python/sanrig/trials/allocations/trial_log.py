@@ -41,7 +41,7 @@ class Trial:
 
     @property
     def needs_process(self) -> bool:
-        """A fork could not take the trial as far as the leak check."""
+        """Whether the site needs a process of its own, because the fork was stopped before the leak check."""
         return self.was_stopped and not self.has_checked_leaks and "==ERROR: " not in self.in_call
 
 
@@ -60,7 +60,7 @@ def parse_trial(text: str) -> Trial:
 
 
 def _pieces(text: str) -> Iterator[tuple[str, str]]:
-    """Each record, with the text before it."""
+    """Return each record, with the text before it."""
     parts = [*RECORD.split(text), ""]
     return zip(parts[::2], parts[1::2], strict=True)
 

@@ -27,7 +27,7 @@ _OVERWRITES_MEMBER = re.compile(r"(\*?[\w.>\[\]-]+)=(?:\([\w*]+\))?\w*realloc\w*
 
 
 class TrialOutcome(Enum):
-    """The values of those that are set aside are their kinds in the report."""
+    """How a trial ended. The values of those that are set aside are their kinds in the report."""
 
     FINDING = "finding"
     HANDLED = "handled"
@@ -78,7 +78,7 @@ class Judge:
         frames = report.stacks[0].frames if report.stacks else ()
         call, freed = self.finder.call(frames), self._freed_in_refused_call(report)
         if call is None and self.is_pytest and freed and not self.refusal.is_in_same_library_call(freed):
-            return self._finding(report, freed)  # the interpreter tripped over what the extension released
+            return self._finding(report, freed)  # the interpreter used what the extension released
         if call is None:
             is_tests = self.finder.innermost_own(frames) is not None
             return self._aside(TrialOutcome.TEST_TRIPPED if is_tests else TrialOutcome.OUTSIDE, report)
@@ -119,7 +119,10 @@ class Judge:
         return self._aside(TrialOutcome.TEST_TRIPPED, report)
 
     def _realloc_overwrote_member(self) -> bool:
-        """A block from an earlier call may be the test's to keep, unless its only pointer was in a structure."""
+        """Return whether the refused call is like `s->items = realloc(s->items, n)`.
+
+        A block from an earlier call may be the test's to keep, unless its only pointer was in a structure.
+        """
         if "realloc" not in self.trial.function.lower():
             return False
         for frame in self.refusal.project[:2]:
@@ -129,7 +132,7 @@ class Judge:
         return False
 
     def _python_leaks(self) -> list[Report]:
-        """Only blocks that the library saw the extension allocate in this test, with the stacks that it took."""
+        """Return the leaks of blocks that the extension allocated in this test, with the stacks that were logged."""
         found = []
         for section in _LEAK_START.split(self.trial.leaks):
             addresses = (int(number, 16) for number in _LEAKED_BLOCK.findall(section))
@@ -145,11 +148,13 @@ class Judge:
     def _aside(self, outcome: TrialOutcome, report: Report) -> Verdict:
         frames: Sequence[Frame] = report.stacks[0].frames if report.stacks else ()
         frame = self.finder.innermost_own(frames)
-        return Verdict(outcome, what=f"{report.kind} at {frame.file}:{frame.line}" if frame else report.kind)
+        if not frame:
+            return Verdict(outcome, what=report.kind)
+        return Verdict(outcome, what=f"{report.kind} at {frame.file}:{frame.line}")
 
 
 def _up_to(stack: Stack, last: Frame) -> Stack:
-    """Without the callers of the function that lost a block, which the bug has nothing to do with."""
+    """Cut a stack after `last`, the function that lost a block. Its callers have nothing to do with the bug."""
     return stack.with_frames(stack.frames[: [address(frame) for frame in stack.frames].index(address(last)) + 1])
 
 
