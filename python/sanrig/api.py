@@ -81,6 +81,7 @@ class Options(BuildOptions, total=False):
     delay_threads: bool
     delay: str
     delay_budget: float
+    parallel_threads: int
     partition: str
     variant: str
     baseline: StrPath

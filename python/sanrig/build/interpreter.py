@@ -38,6 +38,10 @@ class Interpreter:
     platform_include: str
 
     @property
+    def is_free_threaded(self) -> bool:
+        return "t" in self.abi_flags
+
+    @property
     def label(self) -> str:
         name = "py" if self.implementation == "cpython" else self.implementation
         return f"{name}{self.major}.{self.minor}{self.abi_flags}"

@@ -145,14 +145,14 @@ def open_workspace(
         "coverage" if profile.coverage else "",
         "pools" if profile.pools else "",
     )
-    injected = launchers.policy(flags), linked_key(profile, toolchain)
+    injected = launchers.policy(flags), linked_key(profile, toolchain, interpreter)
     key = files.digest(TREE_VERSION, project.kind, project.root, toolchain.identity, injected, interpreter)
     tree = Tree.open(request.build_dir / "-".join(filter(None, parts)), key, profile.name, emit)
     inside_install.copy_python_code(tree)
     if not (tree.inside / "host.json").exists():
         inside_install.write_host(tree, host_settings(profile, toolchain))
-    objects = linked_arguments(tree, profile, toolchain)
-    library_objects = linked_arguments(tree, profile, toolchain, in_library=True)
+    objects = linked_arguments(tree, profile, toolchain, interpreter)
+    library_objects = linked_arguments(tree, profile, toolchain, interpreter, in_library=True)
     env = launchers.inject(tree, toolchain, flags, request.settings.ccache, objects, library_objects)
     if project.is_built_in_a_copy:
         copies = {tree.native / name: path for name, path in origins(project, request.settings.build_command).items()}

@@ -38,6 +38,7 @@ class Built:
     is_package: bool
     folder: Path  # sanrig's own, in the build's tree
     has_avx512: bool = False  # instrumented code may expect its variables to be aligned to 64 bytes
+    is_free_threaded: bool = False  # it is for a Python without the GIL
 
 
 @frozen

@@ -25,7 +25,7 @@ _VARIABLE = re.compile(rf"(CC|CXX|{'|'.join(VARIABLES.values())})=(.*)", re.DOTA
 # What a report from elsewhere may choose without asking.
 _HARMLESS = (
     *("profiles", "pattern", "jobs", "kind", "preset", "arch", "cuda", "coverage", "pools", "allocation", "delay"),
-    *("isolate", "leaks", "timeout", "max_rss", "no_baseline"),
+    *("isolate", "leaks", "timeout", "max_rss", "no_baseline", "parallel_threads"),
 )
 _COMPILER = re.compile(r"(cc|c\+\+|gcc|g\+\+|clang|clang\+\+|cl|clang-cl)(-[\d.]+)?")
 _SWITCH = re.compile(r"(?i)\w[\w:-]*=(on|off|true|false|yes|no|enabled|disabled|\d+)")

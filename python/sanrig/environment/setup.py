@@ -58,7 +58,8 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
     )
     binaries = tuple(artifact.binary for artifact in build.all_artifacts)
     has_avx512 = any(AVX512 in artifact.markers for artifact in build.all_artifacts)
-    env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside, has_avx512))
+    is_free_threaded = bool(build.interpreter and build.interpreter.is_free_threaded)
+    env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside, has_avx512, is_free_threaded))
     _prepare_python(build, env)
     if build.toolchain.platform.uses_dlls:
         from sanrig.environment.dlls import stage_runtime

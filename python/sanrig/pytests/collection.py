@@ -177,6 +177,12 @@ def _write_worker_settings(
     paths = ["-o", f"testpaths={shlex.join(map(str, request.settings.tests))}"] if request.settings.tests else []
     cache = ["-o", f"cache_dir={build.tree.path / 'pytest-cache'}"]
     arguments = [f"--rootdir={build.project.directory}", *cache, *paths, *request.settings.pytest_args, *more_arguments]
+    if threads := request.settings.parallel_threads:
+        arguments.append(f"--parallel-threads={threads}")
+    elif interpreter.is_free_threaded and "thread" in build.profile.sanitizers:
+        context.unchecked(
+            "Races in code that no test runs in several threads: '--parallel-threads 4' runs each test so."
+        )
     ignore = [str(folder) for folder in (*_own_folders(request), *ignored)]
     settings = WorkerSettings(arguments, ignore, leaks, _is_split_wanted(request), str(listing))
     inside_install.write_worker_settings(build.tree, settings)

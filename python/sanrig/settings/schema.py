@@ -184,6 +184,8 @@ class Settings:
     """Whether to delay a thread at each synchronization site in turn, after the tests."""
     delay_budget: float = 300
     """The seconds after which to stop delaying threads."""
+    parallel_threads: int | None = None
+    """The number of threads in which to run each pytest test at once, through pytest-run-parallel."""
     test_sources: tuple[str, ...] = ()
     """Patterns of native files that are tests, whatever their names suggest."""
     coverage: bool = False

@@ -8,7 +8,7 @@ from sanrig.core.errors import UsageError
 from sanrig.core.validation import HandwrittenValidator, Malformed, expect
 from sanrig.settings.schema import SETTINGS_VERSION, Mebibytes, Settings, parse_size
 
-_POSITIVE = ("jobs", "timeout", "timeout_factor", "max_rss", "allocation_budget", "delay_budget")
+_POSITIVE = ("jobs", "timeout", "timeout_factor", "max_rss", "allocation_budget", "delay_budget", "parallel_threads")
 
 
 def structure(table: Any, source: Path) -> Settings:

@@ -14,7 +14,7 @@ from sanrig.settings import Request
 # The options that change what is built or found.
 _CARRIED = (
     *("build_dir", "kind", "build_command", "test_command", "preset", "toolchain", "arch", "python"),
-    *("isolate", "leaks", "timeout", "max_rss"),
+    *("isolate", "leaks", "timeout", "max_rss", "parallel_threads"),
 )
 
 

@@ -1,8 +1,10 @@
 """Compiles the files of `inside/native/linked/`, which are linked into the project's programs and libraries."""
 
+import re
 import zlib
 from pathlib import Path
 
+from sanrig.build.interpreter import Interpreter
 from sanrig.build.own_code import INSIDE, LIBRARY, OwnCode, compile_own
 from sanrig.build.tree import Tree
 from sanrig.checkers.registry import checkers_of
@@ -31,6 +33,7 @@ _WRAP_EXIT = "-Wl,--wrap=_exit,--wrap=_Exit"
 _NEW = [f"_Zn{form}{size}{aligned}" for form in "wa" for size in "mj" for aligned in ("", "St11align_val_t")]
 _WRAP_NEW = "-Wl," + ",".join(f"--wrap={name}" for name in _NEW)
 _TREE_PATH = "tree_path.c"
+_FREE_THREADING = "free_threading.c"
 _POOL_ENTRY = ("-Wl,--wrap=munmap", "-ldl")
 _TAIL_CALLS = ("-O2", "-fexceptions")
 
@@ -59,16 +62,18 @@ LINKED_FILES = (
 )
 
 
-def linked_key(profile: Profile, toolchain: Toolchain) -> str:
+def linked_key(profile: Profile, toolchain: Toolchain, python: Interpreter | None) -> str:
     """Digest the linked files for a tree's key: a build system would not link again for a change in them."""
-    entries = _needed(profile, toolchain)
+    entries = _needed(profile, toolchain, python)
     return files.digest(entries, [zlib.crc32((FOLDER / entry.name).read_bytes()) for entry in entries])
 
 
-def linked_arguments(tree: Tree, profile: Profile, toolchain: Toolchain, in_library: bool = False) -> list[str]:
+def linked_arguments(
+    tree: Tree, profile: Profile, toolchain: Toolchain, python: Interpreter | None, in_library: bool = False
+) -> list[str]:
     """Compile the files, without instrumentation. Returns what to add to the link of a program, or of a library."""
     arguments = []
-    for entry in _needed(profile, toolchain):
+    for entry in _needed(profile, toolchain, python):
         if entry.in_library == in_library:
             output = compile_own(tree, toolchain, _code(entry, tree))
             # Through -Wl, because after '-x c' the compiler would read an object as source.
@@ -84,7 +89,7 @@ def coverage_preloads(tree: Tree, profile: Profile, toolchain: Toolchain) -> lis
     return [str(compile_own(tree, toolchain, OwnCode("_sanrig_coverage.so", ("native/linked/coverage.c",), flags)))]
 
 
-def _needed(profile: Profile, toolchain: Toolchain) -> list[LinkedFile]:
+def _needed(profile: Profile, toolchain: Toolchain, python: Interpreter | None) -> list[LinkedFile]:
     if not toolchain.platform.runs_own_code:
         return []
     names = {name for checker in checkers_of(profile) for name in checker.linked}
@@ -92,7 +97,17 @@ def _needed(profile: Profile, toolchain: Toolchain) -> list[LinkedFile]:
         names.add(_TREE_PATH)
     if profile.coverage:
         names.add("coverage.c")
-    return [entry for entry in LINKED_FILES if entry.name in names]
+    entries = [entry for entry in LINKED_FILES if entry.name in names]
+    if _FREE_THREADING in names and python and python.is_free_threaded:
+        entries.append(_free_threading())
+    return entries
+
+
+def _free_threading() -> LinkedFile:
+    """Its header lists the functions that it wraps."""
+    listed = re.findall(r"[A-Z]\((\w+)\)", (FOLDER / _FREE_THREADING).with_suffix(".h").read_text(encoding="utf-8"))
+    wraps = ",".join(f"--wrap={name}" for name in ("__tsan_func_entry", "__tsan_func_exit", *listed))
+    return LinkedFile(_FREE_THREADING, (f"-Wl,{wraps}", "-ldl"), ("-fexceptions",), in_library=True)
 
 
 def _code(entry: LinkedFile, tree: Tree) -> OwnCode:

@@ -1,6 +1,7 @@
 """The sanitizers of gcc, clang and MSVC. The flags that they all share are in each compiler's table."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig.checkers.checker import GNU, LEAKS_OFF, MSVC_LIKE, Built, Checker, Needs, Probe, Setup
@@ -64,6 +65,16 @@ def unchecked(setup: Setup) -> Iterator[str]:
         yield "Mismatches between new, malloc, delete and free: the project replaces operator new."
     if setup.has_cuda:
         yield "Device code: the sanitizer sees only the host. '-p cuda-memcheck' checks the GPU."
+
+
+def _needs_for_threads(setup: Setup, built: Built) -> Needs:
+    """`inside/native/linked/free_threading.c` is the other half for free-threaded Python."""
+    needs = needs_for_openmp(setup, built)
+    if not built.is_free_threaded:
+        return needs
+    option = Option("ignore_noninstrumented_modules", "1", "the interpreter's own accesses are not races")
+    gap = "Races inside Python and other libraries, and in C library calls other than memcpy, memmove, memset and free."
+    return replace(needs, options=(*needs.options, option), unchecked=(*needs.unchecked, gap))
 
 
 def _needs_for_wrapv(setup: Setup, built: Built) -> Needs:
@@ -188,8 +199,8 @@ THREAD = Checker(
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=LIBRARY_CHECKS,
-    linked=(*LINKED, "absurd_new.c", "overlap.c"),
-    needs=needs_for_openmp,
+    linked=(*LINKED, "absurd_new.c", "overlap.c", "free_threading.c"),
+    needs=_needs_for_threads,
     options=lambda setup: (
         Option("second_deadlock_stack", "1", "shows where both locks were taken"),
         Option("atexit_sleep_ms", "100", "the default waits a second in each process that leaves a thread running"),

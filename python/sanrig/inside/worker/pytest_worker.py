@@ -26,6 +26,7 @@ from .collecting import ProjectFiles, UnittestTests
 from .jobs import TEXT_LIMIT, BaseWorker, read_job
 
 NOT_COLLECTED = "pytest listed it, but did not collect it in the process that was to run it"
+GIL_ENABLED = "Running without the GIL: a module or a setting has turned it on. PYTHON_GIL=0 keeps it off."
 NOT_STARTED = "pytest collected it, and its session ran no test"
 
 
@@ -134,6 +135,8 @@ class Worker(BaseWorker):
             self.say_started(name)
             why = NOT_STARTED if name in self._items else NOT_COLLECTED
             self.say_finished(name, RunResult("not-run", 0.0, why))
+        if "t" in getattr(sys, "abiflags", "") and getattr(sys, "_is_gil_enabled", bool)():
+            self.say("unchecked", "", GIL_ENABLED)
         self.conclude([], "run")
 
     @pytest.hookimpl(tryfirst=True)

@@ -23,12 +23,15 @@ _PYTEST = "pytest>=7.2"
 _HINT = "The 'test-requires' setting replaces the list of test dependencies that sanrig found."
 
 
-def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str, ...]) -> Installed:
+def install(
+    project: Project, wheel: Path, venv: Venv, test_requires: tuple[str, ...], plugins: tuple[str, ...]
+) -> Installed:
+    """Install the wheel and what its tests need. `plugins` are those of pytest that sanrig's own options need."""
     tree = venv.tree
     contents = files.cached(tree.state("contents"), files.digest(files.signature(wheel)), lambda: _contents(wheel))
     needs = Requirements((), test_requires) if test_requires else _found_needs(project, contents["extras"], tree)
     lists = [files.signature(item.partition("=")[2]) for item in needs.requirements if item.startswith("--")]
-    needs_key = files.digest(needs, lists, contents["requires"])
+    needs_key = files.digest(needs, lists, contents["requires"], plugins)
 
     def make_environment() -> bool:
         venv.create()
@@ -43,6 +46,8 @@ def install(project: Project, wheel: Path, venv: Venv, test_requires: tuple[str,
             if test_requires or needs == Requirements():
                 raise
             _install_what_can_be(needs, wheel, venv)
+        if plugins:
+            venv.install("Installing pytest's plugins", list(plugins))
         return True
 
     def compile_bytecode() -> bool:

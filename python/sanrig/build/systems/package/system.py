@@ -54,7 +54,9 @@ class Package:
         if not wheel:
             return None
         built = space.inventory(driver.outside_outputs(space.tree))
-        installed = install(project, wheel, self._venv("env"), space.request.settings.test_requires)
+        settings = space.request.settings
+        plugins = ("pytest-run-parallel",) if settings.parallel_threads else ()
+        installed = install(project, wheel, self._venv("env"), settings.test_requires, plugins)
         copies = {(space.tree.path / "source" / "project").resolve(): project.root}
         for name in installed.packages:
             if parent := source_parent(project, name):

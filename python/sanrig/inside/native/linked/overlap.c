@@ -16,6 +16,7 @@ typedef struct {
 } ThreadState;
 
 __attribute__((weak)) void __real_PyEval_RestoreThread(ThreadState* state);
+__attribute__((weak, visibility("hidden"))) void sanrig_back_from_python(void);  // in free_threading.c
 
 static unsigned arrivals;
 
@@ -45,4 +46,5 @@ __attribute__((visibility("hidden"))) void __wrap_PyEval_RestoreThread(ThreadSta
     errno = saved;
   }
   __real_PyEval_RestoreThread(state);
+  if (sanrig_back_from_python) sanrig_back_from_python();
 }
