@@ -96,6 +96,12 @@ class Run:
         return self
 
 
+def _words(arguments):
+    """Most tests that fail on purpose have no use for a second build. A later --plain-build wins."""
+    words = [str(word) for word in arguments]
+    return ["test", "--no-plain-build", *words[1:]] if words[:1] == ["test"] else words
+
+
 class Project:
     def __init__(self, path):
         self.path = path
@@ -124,7 +130,7 @@ class Project:
         return self
 
     def start(self, *arguments, env=None, prefix=(), **options):
-        argv = [*prefix, *SANRIG, *map(str, arguments)]
+        argv = [*prefix, *SANRIG, *_words(arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         check = Guard.current.watch(self.path, [str(word) for word in arguments])
         process = subprocess.Popen(
@@ -142,7 +148,7 @@ class Project:
 
     def sanrig(self, *arguments, env=None, **options):
         """Run it to its end. With `options` for `start`, it gets a new interpreter."""
-        words, variables = [str(word) for word in arguments], environment(**env or {})
+        words, variables = _words(arguments), environment(**env or {})
         if options or not can_fork(variables, environment()):
             return self.finish(self.start(*arguments, env=env, **options))
         check = Guard.current.watch(self.path, words)

@@ -27,8 +27,8 @@ _NEXT_STEP = re.compile(r"\[\d+/\d+\]|ninja: build stopped|-- Configuring incomp
 
 
 class StepFailed(CannotVouch):
-    def __init__(self, what: str, output: str, log: Path, hint: Hint) -> None:
-        self.output = output
+    def __init__(self, what: str, output: str, log: Path, hint: Hint, tree: "Tree") -> None:
+        self.what, self.output, self.tree = what, output, tree
         hint = hint(output) if callable(hint) else hint
         super().__init__(f"{what} failed:\n{first_error(output)}", f"{hint} The whole log is {log}".strip())
 
@@ -98,7 +98,7 @@ class Tree:
             file.write(f"$ {command}\n".encode(errors="replace"))
             outcome = supervise(spawn(command), record, lambda: None)
         if outcome.code:
-            raise StepFailed(what, log.read_text(errors="replace").partition("\n")[2], log.resolve(), hint)
+            raise StepFailed(what, log.read_text(errors="replace").partition("\n")[2], log.resolve(), hint, self)
 
 
 def profile_of(folder: Path) -> str | None:

@@ -116,6 +116,8 @@ class SetAsideKind(OpenEnum):
     EXPECTED_EXIT = "expected-exit"
     GENERATOR_LEAK = "generator-leak"
     FLAKY = "flaky"
+    REMEDIED = "remedied"
+    LIBRARY_SET_UP = "library-set-up"
 
     # Seen only in a run that sanrig arranged differently from the project
     OTHER_RUN = "other-run"

@@ -16,6 +16,7 @@ class Profile:
     sanitizers: tuple[Sanitizer, ...] = ()
     optimize: Optimization = "1"
     harden: bool = False
+    is_plain: bool = False  # it keeps the project's own flags
     tool: str | None = None  # the checker that tests run under, where that is no sanitizer
     cuda: bool = False  # as if with --cuda
     coverage: bool = False  # counts the lines that run

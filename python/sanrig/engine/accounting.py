@@ -6,6 +6,7 @@ A successor is a finding (`report`), a test's bad result (its own, or by `attrib
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import SetAsideKind
@@ -60,10 +61,15 @@ class Accounts:
         self._superseded: dict[Hashable, str] = {}  # the id of the finding that replaces each, by the same key
         self._causes: dict[Attempt, Test] = {}  # of bad exits
         self._passed: set[Test] = set()
+        self._curable: dict[Attempt, tuple[Problem, ...]] = {}  # problems that wait for a remedy to be tried
 
     def enter(self, attempt: Attempt) -> None:
         """Open an item for each symptom. Every process passes through here, whatever it was started for."""
-        self._results.take_statements(attempt.evidence)
+        evidence = attempt.evidence
+        if attempt.remedies and evidence.problems:
+            self._curable[attempt] = evidence.problems
+            evidence = replace(evidence, problems=())
+        self._results.take_statements(evidence)
         self._take_placed(attempt)
         self._suspected |= {(attempt.suite, finding.id): (attempt, finding) for finding in attempt.evidence.suspected}
         self._passed.update(test for test, outcome in attempt.outcomes.items() if outcome.status is Status.PASSED)
@@ -119,6 +125,11 @@ class Accounts:
         self.excuse(attempt, [symptom], entry)
         self._excused_alike[_symptom_key(attempt, symptom)] = entry
 
+    def excuse_problems(self, attempt: Attempt, entry: SetAside) -> None:
+        """Set aside the problems of a process for which a remedy was tried."""
+        if self._curable.pop(attempt, None):
+            self.excuse(attempt, [BadExit()], entry)
+
     def showing(self, suite: Suite, symptom: Symptom) -> list[Attempt]:
         """List the processes so far in which this symptom is open."""
         return [attempt for attempt in self._seen.get((suite, symptom), ()) if self.is_open(attempt, symptom)]
@@ -134,6 +145,7 @@ class Accounts:
 
     def close(self, planned: Sequence[Test], was_stopped: bool) -> None:
         """Count each item that is still open against the run."""
+        self._results.events += [problem for problems in self._curable.values() for problem in problems]
         for attempt, finding in self._suspected.values():
             if self.is_open(attempt, finding.id):
                 tests = [test for test in attempt.suite.tests if test.id in finding.tests]

@@ -14,6 +14,7 @@ from sanrig.core.model import Finding, Problem, SetAside, Status
 from sanrig.engine.job import Job
 from sanrig.frameworks.ctest import judge
 from sanrig.frameworks.suite import ReportedCase, Suite, Test
+from sanrig.remedies.table import Remedy
 
 
 class Outcome(NamedTuple):
@@ -71,6 +72,7 @@ class Attempt:
     has_skipped_programs: bool = False  # the runner started some that were not selected
     verdict: Outcome | None = None  # its runner's, or what is known in place of an exit code
     is_tolerated: bool = False  # the recipe or script that started it passed, however it ended
+    remedies: tuple[Remedy, ...] = ()  # those that its symptoms suggest
 
     @property
     def suite(self) -> Suite:

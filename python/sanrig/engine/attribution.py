@@ -63,7 +63,7 @@ def blame_several(run: SuiteRun, attempt: Attempt, explained: set[str]) -> Step[
     """Find the tests behind each finding that no subset has shown yet. One that does not come back stays open."""
     reached = [test for test in attempt.tests if test in attempt.verdicts] or attempt.tests
     for finding in (yield from own_findings(run, attempt)):
-        if finding.id in explained:
+        if finding.id in explained or finding.id in run.remedying.cured:
             continue
         shown = yield from smallest_showing(run, reached, finding.id, RunOptions(may_fork=True))
         if shown is None:

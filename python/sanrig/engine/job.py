@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sanrig.core.frozen import frozen
 from sanrig.frameworks.runner import OnError
 from sanrig.frameworks.suite import Framework, Suite, Test
+from sanrig.remedies.table import Remedy
 
 Adjust = Callable[[dict[str, str]], dict[str, str]]  # changes a process's finished variables
 
@@ -37,6 +38,7 @@ class RunOptions:
     framework: Framework | None = None  # in place of the suite's
     variables: tuple[tuple[str, str], ...] = ()  # sanitizer options, after the test's own
     timeout_factor: float = 1.0  # multiplies the time limit
+    remedies: tuple[Remedy, ...] = ()  # a process with any is never a fork
     adjust: Adjust | None = None  # a process with this is never a fork
     is_trial: bool = False  # an allocation is refused in it, and the trial has its own leak check
     on_terminal: bool = False  # the user's own command, with sanrig's input and output and no time limit

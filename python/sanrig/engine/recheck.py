@@ -1,7 +1,7 @@
 """Second runs that make a finding clearer, or show that a test expected it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sanrig.checkers.sanitizers import occasions
@@ -11,6 +11,7 @@ from sanrig.engine.accounting import BadExit
 from sanrig.engine.attempt import Attempt
 from sanrig.engine.job import RunOptions, Step
 from sanrig.engine.suite_run import SuiteRun
+from sanrig.findings.library_set_up import set_up_entry
 from sanrig.frameworks.suite import Test
 
 # A death test may crash, or touch memory that the project has poisoned. Any other report is a bug on its way there.
@@ -91,8 +92,19 @@ def clarified(
     replaced = _clearer_forms(unclear, better, attempt.findings)
     for name, successor in replaced.items():
         run.accounts.supersede(attempt, name, by=successor)
-    kept = (finding for finding in findings if finding.id not in replaced)
+    gone = {*replaced, *_excuse_set_up(run, attempt, [each for each in unclear if each.id not in replaced], second)}
+    kept = (finding for finding in findings if finding.id not in gone)
     return list({finding.id: finding for finding in (*kept, *better)}.values())
+
+
+def _excuse_set_up(run: SuiteRun, first: Attempt, unclear: Sequence[Finding], second: Attempt) -> Iterator[str]:
+    """Set aside each leak whose fuller stack shows it to be a library's set-up. Yields their ids."""
+    again = {finding.id for finding in second.findings}
+    for finding in (finding for finding in unclear if finding.leak and finding.stacks and finding.id not in again):
+        entry = set_up_entry(finding.stacks[0].frames)
+        if entry in second.evidence.set_aside:
+            run.accounts.excuse_alike(first, finding.id, entry)
+            yield finding.id
 
 
 def _clearer_forms(

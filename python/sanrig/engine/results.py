@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sanrig.core.events import Event, Unchecked
 from sanrig.core.kinds import FindingKind
@@ -19,6 +20,13 @@ OUTSIDE_TESTS = "It happens outside any test, as the program starts or ends, or 
 Reproduce = Callable[[Sequence[str], Sequence[str]], str]  # the command for these tests together, with these options
 
 
+class Doubt(NamedTuple):
+    """A finding that a remedy has cured. It counts after all, unless its tests pass in a plain build."""
+
+    finding: Finding
+    tests: tuple[Test, ...]
+
+
 class Results:
     def __init__(self, profile: str, reproduce: Reproduce, is_known: Callable[[Finding], bool]) -> None:
         """`reproduce` and `is_known` must be pure. `is_known` tells whether a finding is in the baseline."""
@@ -26,6 +34,7 @@ class Results:
         self.events: list[Event] = []  # not yet published
         self.fails_run = False  # a test has failed, or a finding is new
         self.is_known = is_known
+        self.doubts: list[Doubt] = []
         # What stands in the report for a finding's id, or for the bad exit of the process with this log folder.
         self.successors: dict[str | Path, set[str | SetAside]] = defaultdict(set)
         self._profile, self._reproduce = profile, reproduce

@@ -13,6 +13,7 @@ from sanrig.engine.attempt import Attempt, Outcome
 from sanrig.engine.job import AS_THE_PROJECT, Job, Parallel, RunOptions, Step
 from sanrig.engine.planning.history import History
 from sanrig.engine.planning.shards import Policy, Shard
+from sanrig.engine.remedying import Remedying
 from sanrig.engine.results import Results
 from sanrig.frameworks.suite import Suite, Test
 
@@ -43,6 +44,7 @@ class SuiteRun(ABC):
         self.outside: set[str] | None = None  # the ids of what its program shows with no test; None until asked
         self._size_key = f"{suite.name} {state.policy.max_rss}"
         self._needs_runtime = False
+        self.remedying = Remedying(state.results, state.accounts)
 
     def run(self, shards: Sequence[Shard]) -> Step[None]:
         obstacle = self._why_not_run()
@@ -81,7 +83,7 @@ class SuiteRun(ABC):
             self._needs_runtime = True
             reason = "its program is not instrumented, so the runtime has to be preloaded"
             attempt = yield Job(self.suite, job.tests, replace(options, preload_runtime=True), reason)
-        return attempt
+        return (yield from self.remedying.remedied(attempt))
 
     @property
     def size_limit(self) -> int | None:

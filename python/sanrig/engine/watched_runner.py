@@ -107,9 +107,12 @@ class WatchedRunner(SuiteRun):
             return replace(whole, parts=(replace(whole, job=Job(self.suite, (Test(self.suite.name, is_goal=True),))),))
         if any(part.lacked_runtime for part in whole.parts):
             self._needs_runtime = True
-            self._set_aside(whole.parts, f"{self.suite.name} ran again, with the sanitizer's runtime preloaded.")
+            why = f"{self.suite.name} ran again, with the sanitizer's runtime preloaded."
+            self._set_aside(whole.parts, why)
+            for part in whole.parts:
+                self.accounts.excuse_problems(part, SetAside(SetAsideKind.OTHER_RUN, why))
             return (yield from self._run(tests, may_start, "a program has to preload the runtime", options))
-        return whole
+        return (yield from self.remedying.remedied(whole))
 
     def _rerun(self, tests: Sequence[Test], reason: str, options: RunOptions) -> Step[dict[str, Attempt]]:
         """Run only these tests, to look for something. Returns the worst part for each."""

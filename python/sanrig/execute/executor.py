@@ -22,6 +22,7 @@ from sanrig.execute.launching import Launcher, StartedProcess
 from sanrig.execute.monitor import Monitor
 from sanrig.execute.runner_run import RunnerRun
 from sanrig.execute.sweep import Ending, Receipt
+from sanrig.execute.symptoms import with_remedies
 from sanrig.execute.transcript import LOG_LIMIT, Transcript
 from sanrig.frameworks.suite import Message, Suite, Topic
 
@@ -139,7 +140,7 @@ class Executor:
             message = f"{attempt.suite.name} is judged by its output, and printed more than {LOG_LIMIT >> 20} MiB."
             missed.append(Problem(message, "Make it print less."))
         found = replace(found, problems=(*found.problems, *missed), unchecked=(*found.unchecked, *unchecked))
-        return replace(attempt, evidence=found)
+        return with_remedies(replace(attempt, evidence=found), context.build)
 
     def _with_origin(
         self, found: Evidence, attempt: Attempt, logs: Logs, processes: dict[int, Process], pid: int

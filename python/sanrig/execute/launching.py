@@ -16,10 +16,12 @@ from sanrig.environment.libraries import library_path
 from sanrig.execute import state_watch
 from sanrig.execute.context import RunContext
 from sanrig.execute.servers import Server
+from sanrig.execute.symptoms import with_limits
 from sanrig.execute.transcript import Transcript
 from sanrig.frameworks.suite import Suite
 from sanrig.proof.host import needs_preload
 from sanrig.proof.instrumentation import LOADER_LOG, program_of
+from sanrig.remedies.table import remedied_variables
 
 WORTH_A_SERVER = 4  # processes of one program
 READY_SECONDS = 60
@@ -70,7 +72,7 @@ class Launcher:
         arguments = _selection(job, folder)
         invocation = Invocation(suite.argv[0], (*suite.argv[1:], *arguments), str(suite.cwd))
         launch, watching = self._launch_for(job, folder), state_watch.variables(job)
-        server = None if adjust else self._server_for(job, launch)
+        server = None if adjust or job.options.remedies else self._server_for(job, launch)
         if server:
             # Only what names the log folder differs from the server's own environment.
             changes = {entry.name: entry.value for entry in env.entries(launch) if str(folder) in entry.value}
@@ -78,6 +80,7 @@ class Launcher:
                 return StartedProcess(child, launch, invocation, server)
         variables = self._variables(job, launch, folder, watching if launch.preload else {})
         command = Command((*env.command_prefix(folder), *suite.argv, *arguments), suite.cwd, variables)
+        command = with_limits(command, job.options.remedies)
         child = spawn_on_terminal(command) if job.options.on_terminal else spawn(command)
         return StartedProcess(child, launch, invocation)
 
@@ -87,7 +90,7 @@ class Launcher:
         return launch, self._variables(job, launch, folder, {})
 
     def _variables(self, job: Job, launch: Launch, folder: Path, more: dict[str, str]) -> dict[str, str]:
-        variables = self._context.env.variables(launch) | more
+        variables = remedied_variables(self._context.env.variables(launch) | more, job.options.remedies)
         if launch.is_python and _is_partial_rerun(job):
             variables |= RERUN
         if self.watches_loader and not launch.announce:

@@ -24,6 +24,7 @@ from sanrig.execute import unclaimed
 from sanrig.execute.context import RunContext
 from sanrig.execute.launching import Launcher, StartedProcess
 from sanrig.execute.runner_monitor import Followed, RunnerMonitor
+from sanrig.execute.symptoms import with_limits
 from sanrig.execute.transcript import TAIL_LIMIT, Transcript
 from sanrig.frameworks.reported import reported_cases
 from sanrig.frameworks.runner import OnError, RunnerCall, RunnerResult
@@ -51,7 +52,7 @@ class RunnerRun:
         self._listed = {test.id: test for test in job.suite.listed}
         with tempfile.TemporaryDirectory(dir=context.build.tree.path / "state") as scratch:
             call = self._call(variables, Path(scratch))
-            command = runner.command(call)
+            command = with_limits(runner.command(call), job.options.remedies)
             child = spawn(command)
             self._started = StartedProcess(
                 child, launch, Invocation(job.suite.argv[0], job.suite.argv[1:], str(command.cwd))

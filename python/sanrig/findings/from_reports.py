@@ -11,6 +11,7 @@ from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside,
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
+from sanrig.findings.library_set_up import is_set_up, set_up_entry
 from sanrig.findings.pool_frames import slot_taker, without_pool_frames
 from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report
 from sanrig.findings.sources import Sources, is_runtime
@@ -68,6 +69,8 @@ class FindingBuilder:
                 set_aside.append(SetAside(SetAsideKind.ONE_TIME_ALLOCATION, _ONE_TIME, tests))
             elif report.evidence is EvidenceLevel.UNSCREENED and not self._involves_build(report):
                 set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _OUTSIDE.format(report.kind), tests))
+            elif self._is_library_set_up(report):
+                set_aside.append(set_up_entry(report.stacks[0].frames))
             else:
                 counted.append(report)
         if not find_symbolizer():
@@ -127,6 +130,11 @@ class FindingBuilder:
         """Without symbols, the module has to tell."""
         caller = next((frame for frame in report.stacks[0].frames if not _is_standard(frame)), Frame())
         return caller.in_project or (not caller.file and self.sources.is_built(caller.module))
+
+    def _is_library_set_up(self, report: Report) -> bool:
+        """Python's leak check, which names its tests, tells set-up by repeating them."""
+        is_native_leak = report.leak is not None and report.test is None and bool(report.stacks)
+        return is_native_leak and is_set_up(report.stacks[0].frames, self.sources)
 
     def _involves_build(self, report: Report) -> bool:
         frames = (frame for stack in report.stacks for frame in stack.frames)

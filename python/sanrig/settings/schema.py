@@ -172,6 +172,8 @@ class Settings:
     """Split pytest into shards too, or run each test alone. By default, only native cases share shards."""
     retries: int = 0
     """How often a failed test is tried again. Findings are never retried."""
+    plain_build: bool = True
+    """Whether to try what fails in a build without the checker, to tell whose fault it is."""
     leaks: Leaks = "check"
     """Whether to look for leaks, and also for memory that grows."""
     suppressions: tuple[Path, ...] = ()

@@ -10,7 +10,7 @@ from sanrig.core.masking import Secrets
 from sanrig.settings import Request
 
 OPTIONS_VERSION = "1"
-_ONLY_FOR_THIS_MACHINE = ("build_dir", "report_dir", "jobs", "ccache", "python")
+_ONLY_FOR_THIS_MACHINE = ("build_dir", "report_dir", "jobs", "ccache", "python", "plain_build")
 
 
 def remember_options(request: Request) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from sanrig.build.identify import identify
 from sanrig.build.project import Project
 from sanrig.build.result import Build
-from sanrig.build.tree import MADE_BY_COMMANDS, profile_of
+from sanrig.build.tree import MADE_BY_COMMANDS, StepFailed, profile_of
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch, FoundBugs, UsageError
 from sanrig.core.events import Emit, Event, Remark, StageStarted, broadcast
@@ -42,8 +42,18 @@ def test(request: Request, *, compile: bool = True) -> Summary:
     for profile in () if request.archive else request.profiles:
         refuse_unchecked_by_accident(profile, request.settings.profile)
 
+    if not compile:
+        request = replace(request, settings=replace(request.settings, plain_build=False))
+
     def run(prepare: Prepare, cancelled: threading.Event, known: Baseline) -> None:
-        testing.test(prepare(), cancelled, known)
+        try:
+            prepared = prepare()
+        except StepFailed as failure:
+            from sanrig.stages.plain_build import judge_build
+
+            failure.hint = f"{judge_build(request, failure)} {failure.hint}".strip()
+            raise
+        testing.test(prepared, cancelled, known)
 
     return reported(
         request, lambda emit: [partial(run, each) for each in preparations(request, project, emit, compile)]

@@ -64,6 +64,10 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
         from sanrig.trials.delays.stage import delay_threads
 
         delay_threads(suites, executor, results)
+    if results.fails_run or results.doubts:
+        from sanrig.stages.plain_build import judge_tests
+
+        judge_tests(context, results, history)
 
 
 def _pool_check(context: RunContext) -> AbstractContextManager["PoolCheck | None"]:

@@ -30,6 +30,8 @@ def select_flags(profile: Profile, toolchain: Toolchain, checker_rows: Sequence[
         Flag(Stage.LINK, profile.link_flags, "the profile's 'link-flags' setting"),
     )
     rows = select((*TABLES[toolchain.family], *nvcc.NVCC, *checker_rows), _traits(profile, toolchain), values)
+    if profile.is_plain:
+        rows = tuple(flag for flag in rows if flag.stage is Stage.TARGET)
     return FlagSet((*rows, *(flag for flag in own if flag.words)))
 
 

@@ -35,6 +35,7 @@ _WRAP_NEW = "-Wl," + ",".join(f"--wrap={name}" for name in _NEW)
 _TREE_PATH = "tree_path.c"
 _FREE_THREADING = "free_threading.c"
 _POOL_ENTRY = ("-Wl,--wrap=munmap", "-ldl")
+_WRAP_STACK_SIZE = "-Wl,--wrap=pthread_attr_setstacksize"
 _TAIL_CALLS = ("-O2", "-fexceptions")
 
 LINKED_FILES = (
@@ -54,6 +55,8 @@ LINKED_FILES = (
     LinkedFile("thread_stacks.c", (), ("-fasynchronous-unwind-tables",), in_library=True),
     LinkedFile("pool_entry.c", _POOL_ENTRY),
     LinkedFile("pool_entry.c", _POOL_ENTRY, in_library=True),
+    LinkedFile("remedies.c", (_WRAP_STACK_SIZE,)),
+    LinkedFile("remedies.c", (_WRAP_STACK_SIZE,), in_library=True),
     LinkedFile("accounting.c"),
     LinkedFile("programs.c"),
     LinkedFile("loaded.c", ("-ldl",), in_library=True),
@@ -93,6 +96,8 @@ def _needed(profile: Profile, toolchain: Toolchain, python: Interpreter | None) 
     if not toolchain.platform.runs_own_code:
         return []
     names = {name for checker in checkers_of(profile) for name in checker.linked}
+    if profile.is_plain:  # its tests are compared with those of a checked build, so they need the same names
+        names |= {"accounting.c", "programs.c"}
     if names:
         names.add(_TREE_PATH)
     if profile.coverage:

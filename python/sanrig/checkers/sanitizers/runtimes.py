@@ -140,7 +140,7 @@ ADDRESS = Checker(
         ),
         *LIBRARY_CHECKS,
     ),
-    linked=(*LINKED, "absurd_new.c"),
+    linked=(*LINKED, "absurd_new.c", "remedies.c"),
     needs=needs_for_avx512,
     options=_address_options,
     unchecked=unchecked,

@@ -144,6 +144,7 @@ def _unchecked(setup: Setup) -> Iterator[str]:
     yield "Overflows of stack and global arrays: Valgrind guards only the heap. '-p asan' checks them."
     if setup.checks_leaks:
         yield "Blocks that Valgrind calls possibly lost: a pointer into their middle is left, so they may be in use."
+        yield "Leaks in a child that a process with threads forks, until the child starts another program."
     else:
         yield LEAKS_OFF
 

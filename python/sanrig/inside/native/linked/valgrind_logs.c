@@ -12,6 +12,12 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#if __has_include(<valgrind/valgrind.h>)
+#include <valgrind/valgrind.h>
+#endif
+
+__attribute__((weak)) extern char __libc_single_threaded;
+static int had_threads;
 
 enum { kReservedDescriptors = 32 };  // Valgrind keeps its own just above the limit that it shows the program
 
@@ -43,7 +49,17 @@ static void keep_logs(void) {
   errno = error;
 }
 
+static void before_fork(void) { had_threads = &__libc_single_threaded && !__libc_single_threaded; }
+
+// A child has no copy of the other threads, so whatever only they point to would look lost.
+static void in_child(void) {
+  keep_logs();
+#ifdef VALGRIND_CLO_CHANGE
+  if (had_threads) VALGRIND_CLO_CHANGE("--show-leak-kinds=none");
+#endif
+}
+
 __attribute__((constructor(101))) static void start(void) {
   keep_logs();
-  pthread_atfork(NULL, NULL, keep_logs);
+  pthread_atfork(before_fork, NULL, in_child);
 }

@@ -1,0 +1,157 @@
+"""Tests that pass by themselves and that a checker breaks, each beside a twin with a real bug."""
+
+import sys
+
+import pytest
+
+from support import Project, needs, needs_header
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="needs Linux"),
+    needs_header("crypt.h", "libcrypt-dev"),
+]
+
+CURED = ("deep", "too_deep", "thread", "signal_stack", "collector", "handler", "crypt", "preload")
+STAND_INS = {
+    "parent.c": "int getppid(void) { return 7; }",
+    "heap.c": """
+        static char heap[1 << 20], *next = heap;
+        void* malloc(unsigned long size) { return (next += size + 16 & -16) - size - 16; }
+        void* calloc(unsigned long count, unsigned long size) { return malloc(count * size); }
+        void free(void* block) {}
+        int getppid(void) { return 7; }
+    """,
+}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    lines = [
+        "add_executable(cases cases.c)\ntarget_link_libraries(cases -Wl,--as-needed crypt pthread)",
+        "add_library(parent SHARED parent.c)",
+        "add_test(repairs_and_fails cases repairs_and_fails)\nadd_test(garbage cases garbage)",
+    ]
+    for name in CURED:
+        start = "env LD_PRELOAD=./libparent.so ./cases" if name == "preload" else "cases"
+        lines += [f"add_test({name} {start} {name})", f"add_test({name}_bug {start} {name} bug)"]
+    project = Project(tmp_path_factory.mktemp("remedies") / "project").copy("remedies")
+    return project.cmake("\n".join(lines), STAND_INS).test("--plain-build", "-j", "1").expect(3)
+
+
+@pytest.mark.parametrize("name", CURED)
+def test_a_correct_program_passes_and_its_twin_does_not(run, name):
+    assert (run.statuses[name], run.statuses[f"{name}_bug"]) == ("passed", "finding")
+
+
+def test_each_bug_is_found_once(run):
+    assert {(kind, *tests) for kind, _, *tests in run.blamed} == {
+        ("stack-overflow", "deep_bug"),
+        ("stack-overflow", "too_deep_bug"),
+        ("heap-buffer-overflow", "crypt_bug", "preload_bug", "signal_stack_bug", "thread_bug"),
+        ("heap-use-after-free", "collector_bug"),
+        ("SEGV", "handler_bug"),
+    }
+    assert len(run.findings) == 5
+    assert not run.report["problems"]
+
+
+def test_what_was_done_and_what_it_costs_is_listed(run):
+    remedied = {name for entry in run.report["set_aside"] if entry["kind"] == "remedied" for name in entry["tests"]}
+    assert remedied >= {"deep", "thread", "signal_stack", "collector", "crypt", "preload"}
+    assert "after their function has returned, in collector." in run.unchecked
+    assert "deep overflows its stack with the sanitizer's larger frames" in run.output
+
+
+def test_a_failure_says_whose_fault_it_is(run):
+    assert run.statuses["repairs_and_fails"] == run.statuses["garbage"] == "failed"
+    assert "fails without sanrig too" in run.test("repairs_and_fails")["note"]
+    assert "fails only under the checker" in run.test("garbage")["note"]
+
+
+def test_remedies_reach_the_programs_of_a_makefile(project):
+    makefile = """
+        all: cases parent.so heap.so
+        cases: LDLIBS = -lcrypt -pthread
+        %.so: %.c ; $(CC) -shared -fPIC $< -o $@
+        check: all
+        \t./cases collector && ./cases signal_stack && ./cases deep
+        \tLD_PRELOAD=./$(PRELOAD).so ./cases preload $(BUG)
+    """
+    project.copy("remedies").write({"Makefile": "PRELOAD ?= parent\n" + makefile.replace("        ", ""), **STAND_INS})
+    assert set(project.test("--plain-build").expect(0).statuses.values()) == {"passed"}
+    run = project.test("-k", "preload", env={"PRELOAD": "heap", "BUG": "bug"})
+    assert run.code in (3, 4), "a preloaded malloc has hidden the overflow"
+
+
+def test_an_overflow_counts_until_a_plain_build_has_passed(project):
+    project.copy("remedies").cmake("add_executable(t cases.c)\ntarget_link_libraries(t crypt)\nadd_test(t t deep)")
+    (finding,) = project.test("--no-plain-build").expect(3).findings
+    assert "passes with a larger stack" in finding["note"]
+
+
+def test_a_resolver_that_runs_before_the_sanitizer_is_no_failure_of_the_project(project):
+    source = """
+        static int zero(void) { return 0; }
+        static int (*table[])(void) = {zero}, (**volatile chosen)(void) = table;
+        static void* resolve(void) { return *chosen; }
+        int answer(void) __attribute__((ifunc("resolve")));
+        int main(void) { return answer(); }
+    """
+    run = project.write({"t.c": source, "Makefile": "all: t\ncheck: t ; ./t"}).test("--plain-build").expect(4)
+    assert "ifunc resolver" in run.output
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("int main(void) { return absent; }", "fails without sanrig too"),
+        ("#ifdef __SANITIZE_ADDRESS__\n#error no\n#endif\nint main(void) {}", "fails only with sanrig's flags"),
+        ("int absent(void);\nint main(void) { return absent(); }", "fails without sanrig too"),
+    ],
+)
+def test_a_failed_build_says_whose_fault_it_is(project, source, words):
+    project.write({"t.c": source, "Makefile": "t: t.o\ncheck: t ; ./t"})
+    assert words in project.test("--plain-build").expect(4).output
+
+
+@needs_header("fontconfig/fontconfig.h", "libfontconfig-dev")
+def test_a_librarys_set_up_is_set_aside_and_its_lost_object_is_not(project):
+    source = """
+        #include <fontconfig/fontconfig.h>
+        int main(int argc, char** argv) {
+          for (int i = 0; i < 9; i++) {
+            FcPattern* pattern = FcPatternCreate();
+            FcConfigSubstitute(0, pattern, FcMatchPattern);
+            if (argc == 1) FcPatternDestroy(pattern);
+          }
+        }
+    """
+    text = "add_executable(t t.c)\ntarget_link_libraries(t fontconfig)\nadd_test(frees t)\nadd_test(loses t x)"
+    run = project.cmake(text, {"t.c": source}).test().expect(3)
+    assert run.blamed == {("leak", "main", "loses")}
+    assert run.statuses["frees"] == "passed"
+
+
+@pytest.mark.slow
+@needs("valgrind")
+def test_valgrind_takes_a_large_frame_and_a_fork_beside_a_thread(project):
+    source = """
+        #include <pthread.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static volatile int stage;
+        static void* hold(void* unused) { void* own = malloc(8); for (stage = 1; stage == 1;) usleep(99); free(own); }
+        static int large(int n) { char rows[5 << 19]; rows[n] = 0; return rows[n]; }
+        static void lose(void) { malloc(5); }
+        int main(void) {
+          pthread_t thread;
+          pthread_create(&thread, NULL, hold, NULL);
+          while (!stage) usleep(99);
+          if (!fork()) _exit(0);
+          wait(NULL), stage = 2, lose();
+          return pthread_join(thread, NULL) + large(3);
+        }
+    """
+    run = project.write({"t.c": source, "Makefile": "all: t\ncheck: t ; ./t"}).test("-p", "valgrind").expect(3)
+    assert run.blamed == {("leak", "lose", "t")}
