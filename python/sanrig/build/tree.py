@@ -41,7 +41,7 @@ class Tree:
 
     @classmethod
     def open(cls, folder: Path, key: str, profile: str, emit: Emit) -> "Tree":
-        """Whatever was built under another key is thrown away: sub-builds would not notice new flags."""
+        """Open the tree, and empty it if it was built under another key: sub-builds would not notice new flags."""
         key = files.digest(key, str(folder), str(files.plain_path(folder.parent)))
         if owned.is_ours(folder) and not files.recall(folder / "state" / "tree.json", key):
             for path in owned.remove(folder):
@@ -59,19 +59,19 @@ class Tree:
 
     @property
     def inside(self) -> Path:
-        """What test processes import and preload."""
+        """The folder with the code that test processes import and preload."""
         return self.path / "inside"
 
     @property
     def bytecode(self) -> Path:
-        """PYTHONPYCACHEPREFIX, which keeps bytecode out of the sources."""
+        """The folder for PYTHONPYCACHEPREFIX, which keeps bytecode out of the sources."""
         return self.path / "pycache"
 
     def state(self, name: str) -> Path:
         return self.path / "state" / f"{name}.json"
 
     def cmake_cache(self, *types: str) -> dict[str, str]:
-        """The entries of these types."""
+        """Return the entries of CMakeCache.txt that have these types."""
         with suppress(OSError):
             entries = _CACHE_ENTRY.findall(os.fsdecode((self.native / "CMakeCache.txt").read_bytes()))
             return {name: value for name, kind, value in entries if kind in types}
@@ -108,7 +108,7 @@ def profile_of(folder: Path) -> str | None:
 
 
 def first_error(output: str, limit: int = 14) -> str:
-    """The first error with the lines that explain it, or else the end of the output."""
+    """Return the first error with the lines that explain it, or else the end of the output."""
     if match := _FIRST_ERROR.search(output):
         lines = output[match.start() :].splitlines()[:limit]
         lines = lines[: next((i for i, line in enumerate(lines) if i and _NEXT_STEP.match(line)), limit)]

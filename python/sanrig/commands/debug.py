@@ -116,7 +116,9 @@ def _debug(
         return summary.exit_code
     finding = _shown_again(wanted, summary)
     if finding:
-        advice = f" {_DELAYED if finding.delay else _REFUSED}" if finding.is_from_trial else ""
+        advice = ""
+        if finding.is_from_trial:
+            advice = " " + (_DELAYED if finding.delay else _REFUSED)
         print(printable(f"Going to the {headline(finding)}.{advice}"), flush=True)
     elif isinstance(wanted, Finding):
         print(_NOT_SHOWN, flush=True)

@@ -18,7 +18,7 @@ Key = tuple[tuple[Test, ...], int]  # a runner may start the same program twice
 
 
 class Remedying:
-    """For one suite."""
+    """Tries and keeps the remedies for one suite."""
 
     def __init__(self, results: Results, accounts: Accounts) -> None:
         self.cured: set[str] = set()  # the ids of findings that a remedy has shown to be false
@@ -91,7 +91,8 @@ class Remedying:
         for symptom in (*(finding.id for finding in false), *(failures_of(before) - failures_of(after))):
             self._accounts.excuse_alike(before, symptom, entry)
         if remedy.must_pass_plainly:
-            self._results.doubts += [Doubt(finding, (test,) if test else before.tests) for finding in false]
+            tests = (test,) if test else before.tests
+            self._results.doubts += [Doubt(finding, tests) for finding in false]
 
     def _discard(self, remedy: Remedy, parts: Iterable[Attempt]) -> None:
         """Set aside the symptoms of processes that only served as a trial. Any other finding in them still counts."""
@@ -107,7 +108,7 @@ class Remedying:
 
 
 def _parts(attempt: Attempt) -> dict[Key, Attempt]:
-    """A runner's tests and then the runner itself, or else the one process."""
+    """Split an attempt into a runner's tests and then the runner itself, or else return the one process."""
     seen, parts = Counter[tuple[Test, ...]](), {}
     for part in attempt.parts or [attempt]:
         is_runner = bool(attempt.parts) and part is attempt.parts[-1]
@@ -118,7 +119,7 @@ def _parts(attempt: Attempt) -> dict[Key, Attempt]:
 
 
 def _narrowed(job: Job, keys: Sequence[Key]) -> Job:
-    """The job for only these parts, if its runner can start them by name."""
+    """Return the job for only these parts, if its runner can start them by name."""
     tests = {test for part, _ in keys for test in part}
     if not job.suite.runner or any(not part for part, _ in keys) or not tests <= set(job.suite.listed):
         return job

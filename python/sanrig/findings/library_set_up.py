@@ -42,7 +42,7 @@ def is_set_up(frames: Sequence[Frame], sources: Sources) -> bool:
 
 
 def set_up_entry(frames: Sequence[Frame]) -> SetAside:
-    """The entry for a block that was allocated by these frames. The innermost ones are enough."""
+    """Return the entry for a block that was allocated by these frames. The innermost ones are enough."""
     name = next((_name(frame) for frame in frames if _is_library(frame)), "A library")
     return SetAside(SetAsideKind.LIBRARY_SET_UP, f"{name} allocated blocks as it set itself up, and never frees them.")
 

@@ -1,1 +1,1 @@
-"""What to do about a correct program that a checker breaks. docs/remedies.md describes it."""
+"""Workarounds for a correct program that a checker breaks. docs/remedies.md describes them."""

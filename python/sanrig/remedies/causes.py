@@ -1,4 +1,4 @@
-"""The likely reason why a test fails only under a checker, where no remedy cures it."""
+"""Guesses why a test fails only under a checker, where no remedy cures it."""
 
 import re
 

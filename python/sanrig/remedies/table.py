@@ -63,7 +63,7 @@ def _may_need_real_stack(seen: Symptoms) -> bool:
 
 
 def _is_null_access(finding: Finding) -> bool:
-    """A handler may well repair any other fault, as on a guard page."""
+    """Return whether this is a null pointer access. A handler may well repair any other fault, as on a guard page."""
     return finding.kind is FindingKind.SEGV and "zero page" in finding.summary  # the sanitizer's own words
 
 
@@ -76,7 +76,10 @@ def _is_null_call(finding: Finding) -> bool:
 
 
 def _intercepted(functions: str, library: str) -> Remedy:
-    """The runtime defines these functions too, and looks for the real ones only as it starts."""
+    """Return the remedy that preloads a library whose functions the sanitizer intercepts.
+
+    The runtime defines these functions too, and looks for the real ones only as it starts.
+    """
     return Remedy(
         f"calls a function of {library} that the sanitizer intercepts and cannot find",
         f"{library} preloaded",

@@ -15,7 +15,7 @@ _LOADER_FOLDER = re.compile(r"(/usr)?/lib(32|64)?(/\w+-linux-\w+)?")
 
 
 def select_flags(profile: Profile, toolchain: Toolchain, checker_rows: Sequence[Row]) -> FlagSet:
-    """The compiler's rows, then the checkers', then the profile's own flags."""
+    """Return a build's flags: the compiler's rows, then the checkers', then the profile's own flags."""
     values = {
         "optimize": profile.optimize,
         "optimize_cl": msvc.OPTIMIZATIONS[profile.optimize],
@@ -36,7 +36,7 @@ def select_flags(profile: Profile, toolchain: Toolchain, checker_rows: Sequence[
 
 
 def _traits(profile: Profile, toolchain: Toolchain) -> set[str]:
-    """The words that a table's rows may ask for."""
+    """Return the conditions that hold for this build, as the words that a table's rows ask for."""
     major = int(toolchain.version.split(".")[0])
     conditions = {
         "sanitized": profile.sanitizers,
@@ -65,7 +65,7 @@ def _runtime_folder(profile: Profile, toolchain: Toolchain) -> str:
 
 
 def _asan_libraries(profile: Profile, toolchain: Toolchain) -> dict[str, str]:
-    """The libraries beside an ASan DLL that was built for MSVC. Only link.exe finds these by itself."""
+    """Return the libraries beside an ASan DLL that was built for MSVC. Only link.exe finds these by itself."""
     folder, name = os.path.split(toolchain.libraries.get("address", ""))
     if "address" not in profile.sanitizers or not name.startswith("clang_rt."):
         return {}

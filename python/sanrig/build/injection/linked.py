@@ -74,7 +74,7 @@ def linked_key(profile: Profile, toolchain: Toolchain, python: Interpreter | Non
 def linked_arguments(
     tree: Tree, profile: Profile, toolchain: Toolchain, python: Interpreter | None, in_library: bool = False
 ) -> list[str]:
-    """Compile the files, without instrumentation. Returns what to add to the link of a program, or of a library."""
+    """Compile the files, without instrumentation. Return what to add to the link of a program, or of a library."""
     arguments = []
     for entry in _needed(profile, toolchain, python):
         if entry.in_library == in_library:
@@ -109,7 +109,7 @@ def _needed(profile: Profile, toolchain: Toolchain, python: Interpreter | None) 
 
 
 def _free_threading() -> LinkedFile:
-    """Its header lists the functions that it wraps."""
+    """Describe free_threading.c, with a --wrap option for each function that its header lists."""
     listed = re.findall(r"[A-Z]\((\w+)\)", (FOLDER / _FREE_THREADING).with_suffix(".h").read_text(encoding="utf-8"))
     wraps = ",".join(f"--wrap={name}" for name in ("__tsan_func_entry", "__tsan_func_exit", *listed))
     return LinkedFile(_FREE_THREADING, (f"-Wl,{wraps}", "-ldl"), ("-fexceptions",), in_library=True)

@@ -68,7 +68,10 @@ def unchecked(setup: Setup) -> Iterator[str]:
 
 
 def _needs_for_threads(setup: Setup, built: Built) -> Needs:
-    """`inside/native/linked/free_threading.c` is the other half for free-threaded Python."""
+    """Return what a process needs under TSan.
+
+    For free-threaded Python, also see `inside/native/linked/free_threading.c`.
+    """
     needs = needs_for_openmp(setup, built)
     if not built.is_free_threaded:
         return needs

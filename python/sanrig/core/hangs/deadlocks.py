@@ -90,7 +90,10 @@ class DeadlockWatch:
         self._suspected[pid] = waits
 
     def _has_daemon(self, snapshot: Snapshot) -> bool:
-        """The test's own daemon may kill it. Another's, such as a fixture's server, may send it a signal."""
+        """Return whether any test has a daemon running.
+
+        The test's own daemon may kill it. Another's, such as a fixture's server, may send it a signal.
+        """
         takes_messages = any(_catches(LiveProcess(pid), _MESSAGE_SIGNALS) for pid in snapshot)
         marked = orphans.marked(None if takes_messages else self._child.mark)
         return any(map(_is_daemon, marked))
