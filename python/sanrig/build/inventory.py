@@ -25,7 +25,7 @@ RUST = "Rust"
 BUILT_IN_OPTION = "option "  # the start of a marker, which goes on with name=value
 OWN_MALLOC = "own malloc"
 EXPORTED_MALLOC = "exported malloc"
-OWN_NEW = "own operator new"  # sanrig's absurd_new.c counts too
+OWN_NEW = "own operator new"  # sanrig's oversized_new.c counts too
 OWN_DELETE = "own operator delete"
 AVX512 = "AVX-512"
 # vmovaps, vmovapd, vmovdqa32 and vmovdqa64 on 512 bits, by their EVEX encoding

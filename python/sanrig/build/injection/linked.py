@@ -41,8 +41,8 @@ _TAIL_CALLS = ("-O2", "-fexceptions")
 LINKED_FILES = (
     LinkedFile("assertions.c", ("-ldl",)),
     LinkedFile("assertions.c", ("-ldl",), in_library=True),
-    LinkedFile("absurd_new.c", ("-ldl",), _TAIL_CALLS),
-    LinkedFile("absurd_new.c", (_WRAP_NEW,), _TAIL_CALLS, in_library=True),
+    LinkedFile("oversized_new.c", ("-ldl",), _TAIL_CALLS),
+    LinkedFile("oversized_new.c", (_WRAP_NEW,), _TAIL_CALLS, in_library=True),
     LinkedFile("deep_stack.c"),
     LinkedFile("valgrind_logs.c"),
     LinkedFile("valgrind_logs.c", in_library=True),

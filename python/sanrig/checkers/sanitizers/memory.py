@@ -85,7 +85,7 @@ MEMORY = Checker(
     log=SANITIZER_LOG,
     read_log=runtimes.read_log,
     flags=_FLAGS,
-    # Not absurd_new.c: MSan's operator new is linked statically, so nothing can come before it.
+    # Not oversized_new.c: MSan's operator new is linked statically, so nothing can come before it.
     linked=(*runtimes.LINKED, "deep_stack.c"),
     needs=_needs,
     options=runtimes.allocator_options,

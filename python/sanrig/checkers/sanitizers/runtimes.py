@@ -143,7 +143,7 @@ ADDRESS = Checker(
         ),
         *LIBRARY_CHECKS,
     ),
-    linked=(*LINKED, "absurd_new.c", "remedies.c"),
+    linked=(*LINKED, "oversized_new.c", "remedies.c"),
     needs=needs_for_avx512,
     options=_address_options,
     unchecked=unchecked,
@@ -164,7 +164,7 @@ LEAK = Checker(
         Row("gnu", Stage.PROGRAM, "-fsanitize=leak", "checks for leaks at exit, with no instrumentation"),
         *LIBRARY_CHECKS,
     ),
-    linked=(*LINKED, "absurd_new.c"),
+    linked=(*LINKED, "oversized_new.c"),
     options=_leak_options,
     unchecked=unchecked,
 )
@@ -202,7 +202,7 @@ THREAD = Checker(
     log=SANITIZER_LOG,
     read_log=read_log,
     flags=LIBRARY_CHECKS,
-    linked=(*LINKED, "absurd_new.c", "overlap.c", "free_threading.c"),
+    linked=(*LINKED, "oversized_new.c", "overlap.c", "free_threading.c"),
     needs=_needs_for_threads,
     options=lambda setup: (
         Option("second_deadlock_stack", "1", "shows where both locks were taken"),

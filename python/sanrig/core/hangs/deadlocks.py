@@ -90,7 +90,7 @@ class DeadlockWatch:
         self._suspected[pid] = waits
 
     def _has_daemon(self, snapshot: Snapshot) -> bool:
-        """Return whether any test has a daemon running.
+        """Return whether a daemon is running that could end the wait.
 
         The test's own daemon may kill it. Another's, such as a fixture's server, may send it a signal.
         """

@@ -44,7 +44,7 @@ _AT_THE_GIL = {
 
 @frozen
 class DelaySite:
-    """One place, in one test."""
+    """A synchronization point in one test."""
 
     name: str  # FILE:LINE@CALLERS, the same in every test and build, and for two calls on one line
     suite: Suite
@@ -71,7 +71,7 @@ def find_sites(surveys: Sequence[Survey], finder: CallFinder) -> list[DelaySite]
 
 
 def named(sites: Sequence[DelaySite], wanted: str) -> list[DelaySite]:
-    """`wanted` is a site's name, or FILE:LINE."""
+    """Return the sites that match `wanted`, which is a site's name or FILE:LINE."""
     return [site for site in sites if site.name == wanted or f"/{site.place}".endswith(f"/{wanted}")]
 
 
@@ -90,7 +90,10 @@ def _sites_of(survey: Survey, finder: CallFinder) -> Iterator[DelaySite]:
 
 
 def _point(logged: str, called: Sequence[str]) -> Point | None:
-    """None inside a test framework, and for the steps of the GIL's hand-over at which no other thread can run."""
+    """Return the kind of a logged site.
+
+    Return None inside a test framework, and for the steps of the GIL's hand-over at which no other thread can run.
+    """
     point = Point.__members__.get(logged.upper())
     if any(function.startswith(_FRAMEWORKS) for function in called):
         return None
@@ -101,7 +104,7 @@ def _point(logged: str, called: Sequence[str]) -> Point | None:
 
 
 def _likeliest_first(sites: Sequence[DelaySite], finder: CallFinder) -> list[DelaySite]:
-    """Each line gets a trial before any gets a second, and the project's lines come before its tests' own."""
+    """Order the sites: each line gets a trial before any gets a second, and the project's come before the tests'."""
     points, turns = list(Point), Counter[Test]()
     ranked = defaultdict(list)
     for site in sorted(sites, key=lambda site: (finder.roles.is_test(site.frames[0]), points.index(site.point))):

@@ -1,4 +1,4 @@
-"""After the usual tests: survey where their threads synchronize, and delay a thread at each site in turn."""
+"""The stage after the usual tests: surveys where their threads synchronize, and delays a thread at each site."""
 
 import threading
 from collections.abc import Sequence
@@ -60,7 +60,10 @@ class DelayStage:
             self._state_untried(sites)
 
     def _find(self, surveys: list[Survey]) -> list[DelaySite]:
-        """Which sites a test reaches depends on the order of its threads, so those with any are surveyed again."""
+        """Return the sites to try.
+
+        Which sites a test reaches depends on the order of its threads, so tests with any are surveyed again.
+        """
         trials, sites = self._trials, find_sites(surveys, self._trials.finder)
         threaded = {site.test for site in sites}
         again = [(survey.suite, tuple(filter(threaded.__contains__, survey.tests))) for survey in surveys]
@@ -69,7 +72,10 @@ class DelayStage:
                 break
             surveys = [*surveys, *trials.survey([(suite, tests) for suite, tests in again if tests])]
             sites = find_sites(surveys, trials.finder)
-        if self._wanted and not (sites := named(sites, self._wanted)) and trials.has_time:
+        if not self._wanted:
+            return sites
+        sites = named(sites, self._wanted)
+        if not sites and trials.has_time:
             hint = "If the code has changed, give its FILE:LINE as it is now, or use --delay-threads."
             self._context.emit(Problem(f"No passing test synchronizes threads at {self._wanted}.", hint))
         return sites
@@ -78,13 +84,13 @@ class DelayStage:
         tasks = [(site.suite, partial(self._try, site)) for site in sites]
         for _ in range(MOST_TRIES if self._is_one_site else 1):
             self._trials.work(tasks, lambda: f"{len(self._tally.tried):,} of {len(sites):,} sites")
-            if self._tally.guilty:
+            if self._tally.first_findings:
                 break
 
     def _try(self, site: DelaySite) -> None:
-        """As in an ordinary run, a test gets no further than its first bug."""
+        """Try one site, unless its test has a finding already. An ordinary run also stops a test at its first bug."""
         with self._turns[site.test]:
-            if site.test in self._tally.guilty or not self._trials.has_time:
+            if site.test in self._tally.first_findings or not self._trials.has_time:
                 return
             attempt = self._delay(site)
             if attempt and bugs_in(attempt):
@@ -96,7 +102,7 @@ class DelayStage:
         self._tally.blame(site, [first, *(attempt for attempt in repeats if attempt and bugs_in(attempt))], runs)
 
     def _delay(self, site: DelaySite) -> Attempt | None:
-        """Run the site's test once. None if no thread came to the site."""
+        """Run the site's test once. Return None if no thread reached the site."""
         trials = self._trials
         pause = min(PAUSE_SECONDS + trials.candidates.seconds[site.test], LONGEST_PAUSE_SECONDS)
         plan = Plan(Mode.IN_PROCESS, trials.modules, targets=site.targets, pause_seconds=pause)
@@ -110,18 +116,18 @@ class DelayStage:
     def _state_untried(self, sites: Sequence[DelaySite]) -> None:
         context, tally = self._context, self._tally
         untried = [site for site in sites if site not in tally.tried]
-        left = [site for site in untried if site not in tally.missed and site.test not in tally.guilty]
+        left = [site for site in untried if site not in tally.missed and site.test not in tally.first_findings]
         reasons = {
             "that the time budget did not reach": left,
             "that their test did not come to again": [site for site in untried if site in tally.missed],
-            "in tests that already had a finding": [site for site in untried if site.test in tally.guilty],
+            "in tests that already had a finding": [site for site in untried if site.test in tally.first_findings],
         }
         for why, some_sites in reasons.items():
             if some_sites:
                 context.unchecked(f"Delays at {len(some_sites):,} sites {why}: {some([s.name for s in some_sites])}.")
         if {site.name for site in left} - {site.name for site in tally.tried}:  # not just in a further test
             context.emit(out_of_time(DELAYS))
-        if failed := [test.id for test in tally.failures if test not in tally.guilty]:
+        if failed := [test.id for test in tally.failures if test not in tally.first_findings]:
             context.unchecked(f"Why tests fail under a delay, as those that measure time do: {some(failed)}.")
         if sites:
             context.unchecked("Orders that need two delays at once, or a delay between atomic operations.")

@@ -25,7 +25,7 @@ class DelayTally:
         self._trials = trials
         self.tried: set[DelaySite] = set()  # a thread paused there
         self.missed: set[DelaySite] = set()  # their test did not come to them again
-        self.guilty: dict[Test, Finding] = {}  # the first new finding of each
+        self.first_findings: dict[Test, Finding] = {}  # for each test that has a new one
         self.failures: dict[Test, list[tuple[DelaySite, Attempt]]] = defaultdict(list)
         self._unsteady: list[tuple[DelaySite, Attempt, Finding]] = []
         self._old = {name for name, successors in trials.results.successors.items() if successors}
@@ -62,13 +62,13 @@ class DelayTally:
         self._trials.report(site.suite, site.test, findings)
         for finding in findings:
             if not self._trials.results.is_known(finding):
-                self.guilty.setdefault(site.test, finding)
+                self.first_findings.setdefault(site.test, finding)
 
     def close(self) -> None:
         """Report a test's unsteady finding if it has no steady one, and set the failures aside."""
         trials = self._trials
         for site, attempt, finding in self._unsteady:
-            if first := self.guilty.get(site.test):
+            if first := self.first_findings.get(site.test):
                 trials.accounts.supersede(attempt, finding.id, by=first)
             else:
                 self._report(site, [finding])
@@ -81,14 +81,14 @@ class DelayTally:
 
 
 def bugs_in(attempt: Attempt) -> list[Finding]:
-    """A test that fails may skip its clean-up, so what it leaves behind is no bug."""
+    """Return the findings that count. A test that fails may skip its clean-up, so its leaks do not."""
     has_failed = any(outcome.status.is_failure and not outcome.from_exit for outcome in attempt.verdicts.values())
     left_behind = (FindingKind.LEAK, FindingKind.THREAD_LEAK)
     return [finding for finding in attempt.findings if not (has_failed and finding.kind in left_behind)]
 
 
 def _with_delay(findings: Sequence[Finding], site: DelaySite) -> tuple[Finding, ...]:
-    """The ids stay as they are: the same bug may show in an ordinary run."""
+    """Add the delay to each finding. The ids stay as they are: the same bug may show in an ordinary run."""
     stack = Stack.of(StackKind.DELAYED, site.frames)
     cause = f"when {site.point.value.format(site.place)}"
     return tuple(
