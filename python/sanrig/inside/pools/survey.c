@@ -4,7 +4,8 @@
 
 #include "pools.h"
 
-enum { kFirstTries = 2, kMostTries = 8, kNearBytes = 8192, kNearSlot = 1 << 16, kAllocators = 64 };
+enum { kFirstTries = 2, kUsualTries = 8, kMostTries = 16 };
+enum { kSmallestPool = 48, kNearBytes = 8192, kNearSlot = 1 << 16, kAllocators = 64 };
 
 // Addresses are inverted here, because LSan scans thread-local data.
 static THREAD_LOCAL uintptr_t last_returned;
@@ -193,18 +194,22 @@ static bool read_safely(uintptr_t address, uint8_t* bytes, size_t size) {
   return raw_syscall(SYS_process_vm_readv, process, (long)&to, 1, (long)&from, 1, 0) > 0;
 }
 
-// A first result has to be unused memory. A later one has to lie near the one before.
+// A first result has to be unused memory, and a later one has to lie near the one before. The name can make up for
+// either, since an experiment fails in a pool that is nearly full.
 static bool may_be_slot(const Function* function, uintptr_t result, uintptr_t previous, bool is_passed_on) {
-  uint8_t bytes[32] = {0};
   int tries = function->fact ? function->fact->allocator_tries : 0;
-  if (previous) {
-    if (tries >= kMostTries || previous == result || !is_near(previous, result, kNearSlot)) return false;
-    return read_safely(result, bytes, 1) && !__sanitizer_get_ownership(result);
-  }
-  if (tries >= kFirstTries || is_passed_on || !read_safely(result, bytes, sizeof bytes)) return false;
-  if (__sanitizer_get_ownership(result) && __sanitizer_get_allocated_size(result) < 128) return false;
+  if (tries >= kMostTries || previous == result) return false;
   NameHints hints = name_hints(function->symbol);
-  return hints.allocates || hints.is_named || looks_unused(bytes, result, sizeof bytes);
+  bool is_next = previous && is_near(previous, result, kNearSlot) && tries < kUsualTries;
+  bool is_first = !previous && !is_passed_on && tries < kFirstTries;
+  bool is_likely = (hints.allocates && !is_passed_on) || hints.is_named;
+  uint8_t bytes[32] = {0};
+  if (!(is_next || is_first || is_likely) || !read_safely(result, bytes, sizeof bytes)) return false;
+  if (__sanitizer_get_ownership(result)) {  // only a pool's first slot starts a block
+    if (__sanitizer_get_allocated_size(result) < kSmallestPool || (previous && tries >= kFirstTries)) return false;
+    is_next = false;
+  }
+  return is_next || is_likely || (is_first && looks_unused(bytes, result, sizeof bytes));
 }
 
 static bool is_on_a_stack(uintptr_t address) {
