@@ -177,7 +177,7 @@ Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, bo
 // survey.c
 
 void survey_call(Function* function, Call* call);
-bool note_allocation(Fact* allocator, uintptr_t result, size_t size, uint64_t serial_before);
+bool note_allocation(Fact* allocator, size_t size, uint64_t serial_before);
 void note_slot(const Slot* slot);
 void note_overlap(const Slot* old);
 void note_end(Fact* allocator, bool is_tidy);

@@ -1,11 +1,12 @@
 // Makes the calls of a pool's own functions, and keeps the table of slots in step. Those functions get real slots.
 #include "pools.h"
 
-enum { kLargestScan = 1 << 26 };
+enum { kLargestScan = 1 << 26, kSmallestPool = 256 };
 
 void __lsan_ignore_object(uintptr_t block);
 
 static THREAD_LOCAL const uintptr_t* allocating_frame;
+static bool may_have_nested_pools;  // a stand-in has been large enough to hold one
 
 // Stand-ins that are to be freed once the lock is released. Each block holds the address of the next.
 typedef struct {
@@ -76,7 +77,7 @@ void track_slot(Fact* allocator, Call* call, const uintptr_t* arguments, uint64_
   Slot slot = {call->result, .site = call->site, .allocator = allocator};
   if (!is_pointer(slot.real) || !(slot.size = slot_size(allocator, call->site, arguments, slot.real))) return;
   if (slot.size >= 64 && is_whole_block(slot.real, slot.size)) return;
-  if (shared->mode == kSurvey && !note_allocation(allocator, slot.real, slot.size, serial_before)) return;
+  if (shared->mode == kSurvey && !note_allocation(allocator, slot.size, serial_before)) return;
   copy_bytes(slot.arguments, arguments, sizeof slot.arguments);
   if (allocator->pool_argument != kNoArgument) slot.pool = arguments[allocator->pool_argument];
   Ended ended = {0};
@@ -96,6 +97,7 @@ void track_slot(Fact* allocator, Call* call, const uintptr_t* arguments, uint64_
   lock_slots();
   const Slot* added = add_slot(&slot);
   if (!added) shared->failures++;
+  if (slot.size >= kSmallestPool) may_have_nested_pools = true;
   if (added && shared->mode == kSurvey) note_slot(added);
   unlock_slots();
 }
@@ -249,6 +251,6 @@ void forget_memory(const void* memory, size_t size) {
 }
 
 void on_free(const volatile void* block) {
-  if (!has_slots() || !__sanitizer_get_ownership((uintptr_t)block)) return;
+  if (!has_slots() || (is_busy && !may_have_nested_pools) || !__sanitizer_get_ownership((uintptr_t)block)) return;
   forget_memory((const void*)block, __sanitizer_get_allocated_size((uintptr_t)block));
 }

@@ -17,12 +17,15 @@ void __lsan_enable(void);
 
 // The real slot's alignment, as far as the caller can have meant it.
 static size_t alignment_of(const Slot* slot) {
-  size_t natural = slot->real & -slot->real, wanted = slot->size >= 4096 ? 4096 : 64;
+  const Fact* allocator = slot->allocator;
+  size_t natural = slot->real & -slot->real, unit = allocator->size_arguments ? allocator->step : slot->size;
+  size_t wanted = unit & -unit;
   for (int i = 0; i < kArguments; i++) {
-    uintptr_t value = slot->arguments[i];
+    uintptr_t value = allocator->size_arguments >> i & 1 ? 0 : slot->arguments[i];
     if (value > wanted && value <= natural && !(value & (value - 1))) wanted = value;
   }
-  return natural < 16 ? 16 : natural < wanted ? natural : wanted;
+  if (wanted > natural) wanted = natural;
+  return wanted < 16 ? 16 : wanted;
 }
 
 // Leaves `block` at 0 if there is no memory.

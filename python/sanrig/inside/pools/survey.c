@@ -10,7 +10,6 @@ enum { kSmallestPool = 48, kNearBytes = 8192, kNearSlot = 1 << 16, kAllocators =
 // Addresses are inverted here, because LSan scans thread-local data.
 static THREAD_LOCAL uintptr_t last_returned;
 static THREAD_LOCAL struct {
-  uintptr_t real;
   size_t size;
   uint64_t serial;
 } last_slot;
@@ -42,19 +41,14 @@ static bool has_argument(const uintptr_t* arguments, uintptr_t value) {
 
 static void add(int64_t* counter) { __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
 
-static bool is_from_callee(uintptr_t result, uint64_t serial_before) {
-  return last_slot.serial > serial_before && result - ~last_slot.real <= last_slot.size;
-}
-
-// Returns whether the slot is the allocator's own, and not one that it has got from another.
-bool note_allocation(Fact* allocator, uintptr_t result, size_t size, uint64_t serial_before) {
-  bool is_wrapped = is_from_callee(result, serial_before) && last_slot.size <= 2 * size + 64 && !allocator->is_named;
+// Returns whether the slot is the allocator's own. A wrapper gets it from another, and a pool at most a large block.
+bool note_allocation(Fact* allocator, size_t size, uint64_t serial_before) {
+  bool is_wrapped = last_slot.serial > serial_before && last_slot.size <= 2 * size + 64 && !allocator->is_named;
   add(is_wrapped ? &allocator->wrapped_slots : &allocator->own_slots);
   return !is_wrapped;
 }
 
 void note_slot(const Slot* slot) {
-  last_slot.real = ~slot->real;
   last_slot.size = slot->size;
   last_slot.serial = slot->serial;
   ends[slot->allocator - shared->facts] = kNotCounted;
@@ -212,6 +206,14 @@ static bool may_be_slot(const Function* function, uintptr_t result, uintptr_t pr
   return is_next || is_likely || (is_first && looks_unused(bytes, result, sizeof bytes));
 }
 
+static bool is_live_slot(uintptr_t address) {
+  lock_slots();
+  const Slot* slot = slot_at(address);
+  bool is_live = slot && !slot->released_by;
+  unlock_slots();
+  return is_live;
+}
+
 static bool is_on_a_stack(uintptr_t address) {
   uintptr_t start;
   size_t size;
@@ -247,7 +249,7 @@ void survey_call(Function* function, Call* call) {
   bool is_passed_on = last_returned == ~result;
   last_returned = ~result;
   function->last_result = result;
-  bool is_wrapper = is_from_callee(result, serial) && !name_hints(function->symbol).is_named;
+  bool is_wrapper = (last_slot.serial > serial || is_live_slot(result)) && !name_hints(function->symbol).is_named;
   if (is_wrapper || result == arguments[0] || !may_be_slot(function, result, previous, is_passed_on)) return;
   try_allocator(function, call, arguments);
   if (function->fact && function->fact->role == kAllocator) track_slot(function->fact, call, arguments, serial);

@@ -20,6 +20,12 @@ void* map_private(size_t size) {
 }
 
 void copy_bytes(void* to, const void* from, size_t size) {
+  if (size <= 256) {  // the instruction below is slow to start
+    typedef uint64_t Word __attribute__((aligned(1), may_alias));
+    for (; size >= 8; size -= 8, to += 8, from += 8) *(volatile Word*)to = *(const Word*)from;
+    while (size--) *(volatile char*)to++ = *(const char*)from++;
+    return;
+  }
   __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
