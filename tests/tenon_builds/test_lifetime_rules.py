@@ -34,6 +34,15 @@ def test_sanitizer_builds_bypass_the_arena(check):
 def test_the_same_bugs_go_unseen_in_the_arena(check):
     verdict = check("asan", "_in_the_arena").expect(0)
     assert verdict.statuses == {"leak_in_the_arena": "passed", "overrun_in_the_arena": "passed"}
+    assert "Arena::allocate" in verdict.unchecked
+
+
+def test_the_pool_check_finds_them_there(project):
+    verdict = project.test("--pools", "-E", "_by_default").expect(3)
+    assert verdict.blamed == {
+        ("leak", "forget_scratch", "leak_in_the_arena"),
+        ("heap-buffer-overflow", "write_scratch", "overrun_in_the_arena"),
+    }
 
 
 @pytest.mark.parametrize(

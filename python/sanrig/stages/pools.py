@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from sanrig.build.own_code import LIBRARY, OwnCode, compile_own
-from sanrig.checkers.pools.facts import PoolMode, SharedFacts, described_functions, shared_facts
+from sanrig.checkers.pools.facts import PoolMode, SharedFacts, Trouble, described_functions, shared_facts
 from sanrig.checkers.pools.plan import FunctionChoice, PoolPlan
 from sanrig.core.events import Detail, Emit, Event, Progress, Remark
 from sanrig.core.kinds import SetAsideKind
@@ -25,6 +25,7 @@ from sanrig.stages.pool_hints import likely_pools, listed
 from sanrig.stages.reproduce import reproduce_command
 
 MOST_ROUNDS = 12  # each but the last proves a fact wrong
+MOST_APART = 8  # pools that are tried one at a time
 _FLAGS = (
     *(*LIBRARY, "-O2", "-w", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden", "-fno-stack-protector"),
     *("-fno-omit-frame-pointer", "-fno-builtin"),
@@ -63,6 +64,9 @@ class _Round:
         elif isinstance(event, Problem) or (isinstance(event, SetAside) and event.kind is SetAsideKind.SUPPRESSED):
             self.statements.append(event)
 
+    def has_run(self, test: str) -> bool:
+        return test in self.results and self.results[test].status.ran
+
     def has_passed(self, test: str) -> bool:
         """Return whether the test passed its own checks, whatever it leaked."""
         result = self.results.get(test)
@@ -97,7 +101,7 @@ class PoolCheck:
         likely = likely_pools(context.build.tree, context.finding_builder.sources)
         unseen = [name for name in likely if not plan.knows(name) and not self._choice.excludes(name)]
         if unseen:
-            context.unchecked(f"Any pool of {listed(unseen)}: no test showed one, apart from those that are named.")
+            context.unchecked(f"Any other pool behind {listed(unseen)}: the tests showed none.")
         elif not plan.has_pools:
             context.unchecked("Pools: the tests showed none. The 'pool-functions' setting can name an allocator.")
         is_whole = not (request.pattern or request.label or request.partition or request.rerun_failed)
@@ -123,7 +127,17 @@ class _Rounds:
 
     def run(self) -> None:
         self._context.build.tree.announce("Running the tests with stand-ins for the slots of their pools")
-        wanted: set[str] | None = None
+        broken, allocators = self._check(None), self._plan.allocators()
+        if broken and 1 < len(allocators) <= MOST_APART:  # one pool that cannot be replaced must not hide the others
+            for allocator in allocators:
+                with self._plan.only(allocator):
+                    self._excuse([allocator], self._check(broken))
+        else:
+            self._excuse(allocators, broken)
+        session.publish(self._results, self._context)
+
+    def _check(self, wanted: set[str] | None) -> set[str]:
+        """Report the bugs of these tests, or of all. Returns the tests that went wrong for another reason."""
         for _ in range(MOST_ROUNDS):
             changes = self._shared.changes
             strict, lenient = self._run(PoolMode.STRICT, wanted), _Round()
@@ -132,14 +146,17 @@ class _Rounds:
                 lenient = self._run(PoolMode.LENIENT, _tests_of(suspects))
                 self._drop_relied_on(suspects, lenient)
             if self._context.cancelled.is_set():
-                return
+                return set()
+            expected = filter(self._survey.has_passed, wanted or self._survey.results)
+            spoiled = {test for test in expected if not strict.has_passed(test)}
             if self._shared.changes == changes:
-                self._publish(strict, lenient, suspects)
-                return
-            if _tests_of(suspects) is not None:
-                wanted = {name for name, result in strict.results.items() if result.status is not Status.PASSED} or None
+                return self._conclude(strict, lenient, suspects, spoiled)
+            suspected = _tests_of(suspects)
+            if suspected is not None:
+                wanted = spoiled | suspected or wanted
         hint = "Exclude the functions that were dropped with the 'pool-functions' setting."
         self._context.emit(Problem(f"--pools was still dropping pools after {MOST_ROUNDS} runs.", hint))
+        return set()
 
     def _run(self, mode: PoolMode, tests: Set[str] | None) -> _Round:
         done = _Round()
@@ -160,27 +177,38 @@ class _Rounds:
         """
         for finding in (finding for finding in suspects if not finding.leak):
             if any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
-                self._plan.drop(pool_of(finding.stacks) or "")
+                self._plan.drop(pool_of(finding.stacks) or "", Trouble.NEEDS_REAL_SLOTS)
 
     def _was_fatal_before(self, finding: Finding) -> bool:
         """Return whether ASan ended one of the finding's tests in the survey, perhaps at this very bug."""
         before = (self._survey.results.get(test) for test in finding.tests)
         return any(result and result.status is Status.FINDING and not result.own_status for result in before)
 
-    def _publish(self, strict: _Round, lenient: _Round, suspects: Sequence[Finding]) -> None:
+    def _conclude(self, strict: _Round, lenient: _Round, suspects: Sequence[Finding], spoiled: set[str]) -> set[str]:
+        """Report the findings that the lenient run confirms. Returns the tests that they do not explain."""
         blamed: set[str] = set()
         for finding in suspects:
-            if all(map(lenient.has_passed, finding.tests or lenient.results)):
+            if all(map(lenient.has_passed, finding.tests or filter(self._survey.has_passed, lenient.results))):
                 self._report(finding, strict)
                 blamed.update(finding.tests)
-        doubted = {test for finding in suspects for test in finding.tests}
-        spoiled = (name for name in strict.results if self._survey.has_passed(name) and not strict.has_passed(name))
-        excused = blamed | {test.partition("::")[0] for test in blamed}
-        if broken := sorted({*spoiled, *doubted} - excused):
-            self._results.set_aside(SetAside(SetAsideKind.STAND_INS, _BROKE_TESTS, tuple(broken)))
-            self._results.unchecked(f"The pools in {listed(broken)}, which did not pass with stand-ins.")
+            else:
+                spoiled = spoiled.union(finding.tests)
+        # A program that names its own cases ends at a finding, and so do the cases after it.
+        programs = {_program_of(test) for test in blamed}
+        ended = {test for test in spoiled if _program_of(test) in programs and not strict.has_run(test)}
+        broken = spoiled - blamed - programs - ended
         self._results.events += [each for each in strict.statements if not (broken and isinstance(each, Problem))]
-        session.publish(self._results, self._context)
+        return broken
+
+    def _excuse(self, allocators: list[str], broken: set[str]) -> None:
+        if not broken:
+            return
+        self._results.set_aside(SetAside(SetAsideKind.STAND_INS, _BROKE_TESTS, tuple(sorted(broken))))
+        if len(allocators) == 1 and broken.issuperset(filter(self._survey.has_passed, self._survey.results)):
+            self._plan.drop(allocators[0], Trouble.FAILS_TESTS)
+        else:
+            pools = f"The pool of {listed(allocators)}" if allocators else "The pools"
+            self._results.unchecked(f"{pools} in {listed(sorted(broken))}, which did not pass with stand-ins.")
 
     def _report(self, finding: Finding, strict: _Round) -> None:
         context = self._context
@@ -192,6 +220,10 @@ class _Rounds:
         for name in finding.tests:
             result = strict.results[name]
             self._results.record(Test(name), Outcome(Status.FINDING, result.seconds, result.note, result.output))
+
+
+def _program_of(test: str) -> str:
+    return test.partition("::")[0]
 
 
 def _tests_of(findings: Sequence[Finding]) -> set[str] | None:

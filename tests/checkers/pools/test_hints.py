@@ -11,9 +11,11 @@ POOLS = {
     "Zone::allocate": "template <int N> char* Zone<N>::allocate(size_t n) { top_ = top_ + n; return top_ - n; }",
     "node_new": "Node *node_new(void) { Node *n = free_nodes; free_nodes = n->next; return n; }",
     "block_alloc": "void* block_alloc(Blocks* b) { void* p = b->head; b->head = *(void**)p; return p; }",
+    "Arena::allocate": "class Arena : Base { struct Span {}; void* allocate(size_t n) { return fit(n); } };",
     "slab_alloc": "void *slab_alloc(struct slab *s) { return slow_path(s); }",
 }
 ORDINARY = [
+    "struct Arena { int n; }; struct Heap { void* allocate(size_t n) { return hook(n); } };",
     "void *xmalloc(size_t n) { void *p = malloc(n); total += n; peak = total; return p; }",
     "void *pool_alloc(Pool *pool, size_t n) { return malloc(n); }",
     "Pool *pool_alloc(int threads) { return make(threads); }",

@@ -37,6 +37,7 @@ class Trouble(IntEnum):
     WRONG_SIZE = 3
     KEEPS_STAND_INS = 4
     NEEDS_REAL_SLOTS = 5
+    FAILS_TESTS = 6
 
 
 def _fields(kind: type, names: str) -> list[tuple[str, type]]:
@@ -51,7 +52,7 @@ class Fact(ctypes.Structure):
         ("sample", c_uint32 * 6),
         *_fields(c_uint32, "size_fields signature is_named borrows"),
         *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),
-        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded trouble"),
+        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded is_paused trouble"),
     )
 
 

@@ -6,8 +6,12 @@ or take the head of a free list, unless it is an arena's or a pool's `alloc` tha
 
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 
 BODY_LIMIT = 4000
+CLASS_LIMIT = 20_000  # characters between the start of a class and a member
+_C_LIBRARY = ("malloc", "calloc", "realloc")  # `proof/own_allocator.py` deals with those
+_CLASS = re.compile(r"\b(?:class|struct)\s+(?:[A-Z_]+\s+)?(\w+)\s*(?:final\s*)?(?::[^;{}()]*)?\{")
 _DEFINITION = re.compile(
     r"\*[\s*]*(?P<scope>(?:\w+(?:<[^(){};]{0,200}>)?::)*)(?P<name>\w+)\s*\((?P<parameters>[^(){};]{0,400})\)[\w\s]{0,40}\{"
 )
@@ -27,8 +31,21 @@ def likely_allocators(source: str) -> Iterator[str]:
     code = _COMMENT_OR_STRING.sub(" ", source)
     for match in _DEFINITION.finditer(code):
         is_raw = bool(_RAW_MEMORY.search(code, max(match.start() - 40, 0), match.start()))
-        if _is_allocator(match, is_raw, _body(code, match.end())):
-            yield re.sub("<.*>", "", match["scope"]) + match["name"]
+        scope = re.sub("<.*>", "", match["scope"])
+        if not scope and _ALLOCATES.search(match["name"]):
+            scope = _enclosing_class(code, match.start())
+        name = scope + match["name"]
+        if name not in _C_LIBRARY and _is_allocator(name, match["parameters"], is_raw, _body(code, match.end())):
+            yield name
+
+
+def _enclosing_class(code: str, position: int) -> str:
+    """Return the scope of a member that is defined in its class, such as `Arena::`."""
+    for head in reversed(list(_CLASS.finditer(code, max(position - CLASS_LIMIT, 0), position))):
+        braces = re.findall("[{}]", code[head.end() : position])
+        if min(accumulate(1 if brace == "{" else -1 for brace in braces), default=0) >= 0:
+            return f"{head[1]}::"
+    return ""
 
 
 def _body(code: str, start: int) -> str:
@@ -40,9 +57,9 @@ def _body(code: str, start: int) -> str:
     return text
 
 
-def _is_allocator(definition: re.Match[str], is_raw: bool, body: str) -> bool:
-    head = definition[0]
-    allocates = bool(_ALLOCATES.search(definition["name"]))
+def _is_allocator(name: str, parameters: str, is_raw: bool, body: str) -> bool:
+    head = f"{name}({parameters})"
+    allocates = bool(_ALLOCATES.search(name.rpartition("::")[2]))
     is_of_a_pool = allocates or bool(_POOL_WORD.search(head))
     if not (is_of_a_pool or _FREE_WORD.search(body)):
         return False

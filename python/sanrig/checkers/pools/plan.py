@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from sanrig.checkers.pools.facts import Fact, PoolRole, SharedFacts, Trouble
@@ -11,12 +12,14 @@ from sanrig.findings.sources import Sources
 
 HEAD_LINES = 8  # how far a function's name may stand above its first line of code
 _NO_POINTER = r"(\b(void|bool|_Bool|char|int|unsigned|long|size_t|u?int\d+_t)|&)\s+(\w+(<[^(){};]*>)?::)*"
+_NAME_IT = "If each must be released, name its release function in 'pool-functions'."
 _TROUBLES = {
     Trouble.TOUCHED: "other code reaches its memory too, so it may be no allocator",
     Trouble.READS_HEADER: "its slots are found by their addresses, or by what lies before them",
     Trouble.WRONG_SIZE: "the size of its slots could not be told",
     Trouble.KEEPS_STAND_INS: "it takes slots back in a way that was not seen",
     Trouble.NEEDS_REAL_SLOTS: "a test relies on what lies beside a slot, or in one that was released",
+    Trouble.FAILS_TESTS: "no test passes with stand-ins for its slots",
 }
 
 
@@ -67,11 +70,26 @@ class PoolPlan:
             has_unreturned = fact.own_slots > fact.released_slots + fact.reset_slots
             fact.checks_leaks = self._has_release(number) and self._expects_returns(number) and has_unreturned
 
-    def drop(self, allocator: str) -> None:
+    def allocators(self) -> list[str]:
+        """Name the functions whose slots get stand-ins."""
+        kept = (number for number in self._with_role(PoolRole.ALLOCATOR) if not self._fact(number).trouble)
+        return sorted({self._functions[number].function for number in kept})
+
+    @contextmanager
+    def only(self, allocator: str) -> Iterator[None]:
+        """Give stand-ins only for the slots of this function, for a while."""
+        others = [self._fact(number) for number, frame in self._functions.items() if frame.function != allocator]
+        for fact in others:
+            fact.is_paused = True
+        yield
+        for fact in others:
+            fact.is_paused = False
+
+    def drop(self, allocator: str, trouble: Trouble) -> None:
         """Give no more stand-ins for the slots of this function, or of any instance of its template."""
         for number in self._with_role(PoolRole.ALLOCATOR):
             if self._functions[number].function == allocator and not self._fact(number).trouble:
-                self._fact(number).trouble = Trouble.NEEDS_REAL_SLOTS
+                self._fact(number).trouble = trouble
                 self.shared.changes += 1
 
     def checked(self) -> list[str]:
@@ -87,7 +105,7 @@ class PoolPlan:
             if fact.trouble:
                 yield f"The pool of {name}, which was dropped: {_TROUBLES[Trouble(fact.trouble)]}."
             elif self._has_release(number) and not self._expects_returns(number):
-                yield f"Leaks in the pool of {name}, whose slots also end all at once."
+                yield f"Leaks in the pool of {name}, whose slots also end all at once. {_NAME_IT}"
         for number in self._with_role(PoolRole.REWIND):
             yield f"Uses of a slot after {self._functions[number].function}, until its pool hands it out again."
 
@@ -120,6 +138,9 @@ class PoolPlan:
 
         If most pools of a kind are reset or destroyed with slots in use, that is how they are meant to be used.
         """
+        names = self._serving(allocator, PoolRole.RELEASE)
+        if any(_matches(name, pattern) for name in names for pattern in self._choice.named):
+            return True
         fact = self._fact(allocator)
         releases = (self._fact(number) for number in self._with_role(PoolRole.RELEASE))
         is_bulk = fact.ends_in_bulk or any(each.ends_in_bulk for each in releases if each.allocator == allocator)

@@ -29,7 +29,8 @@ typedef enum {
   kRewind,  // it releases some slots, which shows only when they are handed out again
 } Role;
 
-typedef enum { kNoTrouble, kTouched, kReadsHeader, kWrongSize, kKeepsStandIns, kNeedsRealSlots } Trouble;
+// Why a pool gets no more stand-ins. sanrig adds reasons of its own.
+typedef enum { kNoTrouble, kTouched, kReadsHeader, kWrongSize, kKeepsStandIns } Trouble;
 
 typedef struct {
   uint64_t key;
@@ -50,7 +51,7 @@ typedef struct {
   int64_t tidy_ends, untidy_ends;  // pools that were destroyed with all their slots returned, and the others
   int32_t ends_in_bulk;            // slots have been seen to end without a release, and without a known reset
   // For the runs with stand-ins.
-  int32_t checks_leaks, is_unguarded, trouble;
+  int32_t checks_leaks, is_unguarded, is_paused, trouble;
 } Fact;
 
 typedef struct {

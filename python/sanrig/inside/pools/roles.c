@@ -6,6 +6,11 @@ enum { kLargestScan = 1 << 26, kSmallestPool = 256 };
 void __lsan_ignore_object(uintptr_t block);
 
 static THREAD_LOCAL const uintptr_t* allocating_frame;
+// The last allocation that was made inside another function of a pool, and so got no stand-in.
+static THREAD_LOCAL struct {
+  Fact* allocator;
+  uintptr_t real, site, arguments[kArguments];
+} nested;
 static bool may_have_nested_pools;  // a stand-in has been large enough to hold one
 
 // Stand-ins that are to be freed once the lock is released. Each block holds the address of the next.
@@ -33,7 +38,8 @@ static void unguard(const Slot* slot) {
   if (slot->stand_in && !slot->is_lent) __asan_unpoison_memory_region(slot->real, slot->size);
 }
 
-// Whether an allocator is among this frame's callers. An exception may have left `allocating_frame` behind.
+// Whether an allocator or a borrower is among this frame's callers. An exception may have left `allocating_frame`
+// behind.
 bool is_allocating(const uintptr_t* frame) {
   while (frame && frame < allocating_frame) {
     const uintptr_t* caller = (const uintptr_t*)frame[0];
@@ -89,7 +95,7 @@ void track_slot(Fact* allocator, Call* call, const uintptr_t* arguments, uint64_
   free_ended(ended, call->site);
   if (shared->mode != kSurvey) {
     // Poison here is the pool's own, or lies past the end of its block.
-    if (allocator->trouble || __asan_region_is_poisoned(slot.real, slot.size)) return;
+    if (allocator->trouble || allocator->is_paused || __asan_region_is_poisoned(slot.real, slot.size)) return;
     make_stand_in(&slot);
     if (!slot.block) return;
     call->result = slot.stand_in;
@@ -133,11 +139,20 @@ static void finish_borrowing(const Slot* lent, bool is_stand_in) {
   if (slot && is_stand_in) __lsan_ignore_object(lent->block);
 }
 
+// What it allocates stays real until it returns, as realloc may look at the new slot's place in the pool.
 static void call_borrower(const Fact* fact, Call* call) {
+  const uintptr_t* outer = allocating_frame;
+  bool is_nested = is_allocating(call->frame);
   uintptr_t given = call->arguments[fact->slot_argument];
   Slot lent = lend_argument(call, fact->slot_argument);
+  allocating_frame = call->frame;
+  nested.real = 0;
   make_call(call);
+  allocating_frame = outer;
   finish_borrowing(&lent, lent.real != given);
+  if (is_nested || !nested.real || nested.real != call->result) return;
+  call->site = nested.site;
+  track_slot(nested.allocator, call, nested.arguments, 0);
 }
 
 static void call_allocator(Fact* fact, Call* call) {
@@ -156,7 +171,11 @@ static void call_allocator(Fact* fact, Call* call) {
   make_call(call);
   allocating_frame = outer;
   if (lent.real) finish_borrowing(&lent, is_stand_in);
-  if (!is_nested || shared->mode == kSurvey) track_slot(fact, call, arguments, serial);
+  if (!is_nested || shared->mode == kSurvey) return track_slot(fact, call, arguments, serial);
+  nested.allocator = fact;
+  nested.real = call->result;
+  nested.site = call->site;
+  copy_bytes(nested.arguments, arguments, sizeof arguments);
 }
 
 static void call_release(Function* function, Call* call) {
