@@ -7,16 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from sanrig.build.project import Project
 from sanrig.build.tree import Tree
 
 _TEST_SWITCH = re.compile(r"(?i)(?<!la)test|developer")
 _NEGATIVE = re.compile(r"(?i)disable|skip|without|(^|_)no_")
 _TRUTH = dict.fromkeys(("ON", "1", "TRUE", "YES"), True) | dict.fromkeys(("OFF", "0", "FALSE", "NO"), False)
 _OPTIONAL_PART = re.compile(r"(?i)(^|_)(docs?|documentation|examples?|samples?|bench(mark)?s?)($|_)")
-_FAILED_DOWNLOAD = re.compile(
-    r"(?i)could(n.t| not) resolve host|unable to resolve host|failed to clone|download(ing)? .*failed|download step for"
-)
 _CONDITION = re.compile(r"(?im)^\s*if\s*\(\s*(?:\$\{)?(\w+)\}?\s*\)")
 _MISSING_PACKAGE = re.compile(r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"')
 
@@ -37,25 +33,6 @@ def test_switches(tree: Tree, root: Path) -> list[tuple[str, str]]:
 
 def no_tests_hint(tree: Tree, root: Path) -> str:
     return "\n".join(filter(None, ["Register tests with add_test(), or give --test-command.", preset_hint(root)]))
-
-
-def missing_sources_hint(project: Project, output: str) -> str:
-    """Return a hint for a step that failed for lack of a submodule or a download, with any build system."""
-    if empty := list(_empty_submodules(project.directory)):
-        return f"These git submodules are empty: {', '.join(empty[:8])}. Run 'git submodule update --init --recursive'."
-    if "subproject downloading is disabled" in output:
-        return "Install that dependency, or fetch the subprojects with 'meson subprojects download'."
-    if _FAILED_DOWNLOAD.search(output):
-        return "The build downloads something, and could not. Install that dependency, or give the build a network."
-    return ""
-
-
-def _empty_submodules(directory: Path) -> Iterator[str]:
-    with suppress(OSError):
-        text = (directory / ".gitmodules").read_text(errors="replace")
-        for name in re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text):
-            if not any((directory / name).glob("[!.]*")):
-                yield name
 
 
 def optional_parts_hint(tree: Tree, output: str) -> str:

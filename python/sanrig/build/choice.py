@@ -1,18 +1,21 @@
 """Chooses a build strategy that gives tests: the project as it is, with an option on, or by another build system."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from sanrig.build import build_logs
+from sanrig.build import build_logs, unregistered
 from sanrig.build.identify import candidates, project_of
+from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.systems import kind_named
 from sanrig.build.systems.protocols import BuildSystem
+from sanrig.build.tree import StepFailed
 from sanrig.build.workspace import Workspace, cache_dir, open_workspace
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
@@ -39,6 +42,9 @@ class OpenedBuild(NamedTuple):
     system: BuildSystem
 
 
+Check = Callable[[OpenedBuild], bool]
+
+
 @frozen
 class Chooser:
     request: Request
@@ -63,7 +69,7 @@ class Chooser:
         known = self._recall()
         first = known or BuildStrategy(self.project)
         opened = self._open(first)
-        if _has_tests(opened) or (known and not are_needed):
+        if _has_tests(opened) or (known and (not are_needed or _has_unregistered_tests(opened))):
             self._announce(first)
             return opened
         strategy, no_tests_error = self._search()
@@ -81,36 +87,68 @@ class Chooser:
         problem = kind_named(self.project.kind).tests.no_tests(
             Build(self.project, self.profile, self.toolchain, workspace.tree)
         )
-        failures: list[str] = []
-        strategy = next(self._strategies(switches, failures), None)
+        failures: list[CannotVouch] = []
+        strategy = next(self._strategies(switches, failures, _has_tests), None)
+        if not strategy and not failures:  # with a switch that fails, the real tests would be left out
+            strategy = next(self._unregistered(switches), None)
         options = ", ".join(f"-D {name}={value}" for name, value in switches)
         hints = [f"These options look like test switches: {options}"] if switches else []
-        hints += [*failures[:1], problem.hint]
-        return strategy, CannotVouch(problem.message, "\n".join(filter(None, hints)))
+        hints += [*(failure.message for failure in failures[:1]), problem.hint]
+        error = CannotVouch(problem.message, "\n".join(filter(None, hints)))
+        if script := next(unregistered.runner_scripts(self.project), None):
+            name = shlex.quote(str(script.relative_to(self.project.directory)))
+            command = f"{unregistered.interpreter_of(script)} {name}"
+            error.add_options = f"--test-command {shlex.quote(command)}"
+        if len(_likeliest(switches)) > 1 and not failures:
+            error.add_options = " ".join(f"-D {shlex.quote('='.join(switch))}" for switch in _likeliest(switches))
+        for failure in failures[:1]:
+            error.run_first = failure.run_first
+        return strategy, error
 
-    def _strategies(self, switches: list[Switch], failures: list[str]) -> Iterator[BuildStrategy]:
+    def _unregistered(self, switches: list[Switch]) -> Iterator[BuildStrategy]:
+        """Yield the strategies that build tests which no runner knows."""
+        yield from self._strategies(switches, [], _has_unregistered_tests, with_others=False)
+        if self._works(BuildStrategy(self.project), [], _has_unregistered_tests):
+            yield BuildStrategy(self.project)
+        yield from self._strategies([], [], _has_unregistered_tests)
+
+    def _strategies(
+        self, switches: list[Switch], failures: list[CannotVouch], has_tests: Check, with_others: bool = True
+    ) -> Iterator[BuildStrategy]:
+        """Yield the one switch that gives tests, or else the project's other build systems that do."""
         strategies = (BuildStrategy(self.project, switch) for switch in _likeliest(switches))
-        working = [strategy for strategy in strategies if self._works(strategy, failures)]
+        working = [strategy for strategy in strategies if self._works(strategy, failures, has_tests)]
         if len(working) == 1:
             yield working[0]
         settings = self.request.settings
-        if working or settings.defines or settings.preset or settings.toolchain:  # these are for one build system
+        is_for_this_system = settings.defines or settings.preset or settings.toolchain
+        if working or is_for_this_system or not with_others:
             return
         for other in candidates(self.project.directory, settings):
-            is_new = other != self.project and kind_named(other.kind).is_searched
-            if is_new and self._works(BuildStrategy(other), failures):
-                yield BuildStrategy(other)
+            if other != self.project and kind_named(other.kind).is_searched:
+                yield from self._other_system(other, failures, has_tests)
+
+    def _other_system(self, other: Project, failures: list[CannotVouch], has_tests: Check) -> Iterator[BuildStrategy]:
+        failed_before = len(failures)
+        if self._works(BuildStrategy(other), failures, has_tests):
+            yield BuildStrategy(other)
+        elif len(failures) == failed_before:
+            switches = self._switches(self._open(BuildStrategy(other)).system)
+            yield from replace(self, project=other)._strategies(switches, failures, has_tests, with_others=False)
 
     def _switches(self, system: BuildSystem) -> list[Switch]:
         given = {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
         return [switch for switch in system.test_switches() if switch[0] not in given]
 
-    def _works(self, strategy: BuildStrategy, failures: list[str]) -> bool:
+    def _works(self, strategy: BuildStrategy, failures: list[CannotVouch], has_tests: Check) -> bool:
         try:
-            return _has_tests(self._open(strategy))
+            return has_tests(self._open(strategy))
         except CannotVouch as failure:
             how = f"-D {'='.join(strategy.switch)}" if strategy.switch else f"--kind {strategy.project.kind}"
-            failures.append(f"sanrig tried {how}. {failure.message}\n{failure.hint}")
+            missing = what_is_missing(self.project, failure.output) if isinstance(failure, StepFailed) else None
+            hint, command = missing or ("", "")
+            message = f"sanrig tried {how}. {failure.message}\n{f'{hint} {failure.hint}'.strip()}"
+            failures.append(CannotVouch(message, run_first=command))
             return False
 
     def _open(self, strategy: BuildStrategy) -> OpenedBuild:
@@ -162,6 +200,13 @@ class Chooser:
 def _has_tests(opened: OpenedBuild) -> bool:
     opened.system.configure()
     return opened.system.has_tests()
+
+
+def _has_unregistered_tests(opened: OpenedBuild) -> bool:
+    _has_tests(opened)  # which builds a Make project, as only that shows its programs
+    project, tree = opened.workspace.project, opened.workspace.tree
+    folder = opened.workspace.source_copy().root if project.is_built_in_a_copy else tree.native
+    return unregistered.guess_command(project, tree, folder) is not None
 
 
 def _likeliest(switches: list[Switch]) -> list[Switch]:

@@ -1,5 +1,7 @@
 """Tells which kind of project a folder holds."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,8 +33,9 @@ def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
         return
     yield from (project_of(name, directory, root) for name in _kinds_in(root, settings))
     nested = [] if settings.root else _nested_roots(root, settings)
-    if len(nested) == 1:
-        yield from (project_of(name, directory, nested[0]) for name in _kinds_in(nested[0], settings))
+    # Folders such as build/cmake and build/meson are ways to build one project.
+    if len(nested) == 1 or all(folder.name.lower() in KINDS for folder in nested):
+        yield from (project_of(name, directory, folder) for folder in nested for name in _kinds_in(folder, settings))
 
 
 def project_of(kind: KindName, directory: Path, root: Path) -> Project:
@@ -57,7 +60,12 @@ def _nested_roots(root: Path, settings: Settings) -> list[Path]:
 
 
 def _may_be_root(folder: Path) -> bool:
-    return not (is_build_folder(folder) or is_side_folder(folder))
+    return not (is_build_folder(folder) or is_side_folder(folder) or _is_cmake_subfolder(folder))
+
+
+def _is_cmake_subfolder(folder: Path) -> bool:
+    own, parents = folder / "CMakeLists.txt", folder.parent / "CMakeLists.txt"
+    return own.is_file() and parents.is_file() and not re.search(rb"(?i)\bproject\s*\(", own.read_bytes())
 
 
 def _wanted(settings: Settings) -> str:
@@ -72,4 +80,16 @@ def _advice(root: Path, settings: Settings) -> str:
         return f"These folders in it hold a project: {', '.join(nested[:12])}. Name one, or set 'root' in sanrig.toml."
     if (root / "pyproject.toml").is_file() or (root / "setup.py").is_file():
         return 'If this package does build native code, put kind = "package" in sanrig.toml.'
-    return "Name the project's top folder, or give --build-command and --test-command."
+    return f"Name the project's top folder, or give --build-command and --test-command.{_example(root)}"
+
+
+def _example(root: Path) -> str:
+    """Spell out the command for a few C files of which one is a test program, perhaps behind a macro."""
+    texts = {path.name: path.read_text(errors="replace") for path in sorted(root.glob("*.c"))}
+    mains = [text for text in texts.values() if re.search(r"(?m)^int main\b", text)]
+    if len(mains) != 1:
+        return ""
+    macros = re.findall(r"(?m)^# *if(?:def | defined\W+)(\w*TEST\w*)", mains[0])[:1]
+    build = shlex.join(["cc", *(f"-D{name}" for name in macros), *texts, "-lm", "-o", "unit-tests"])
+    command = ["sanrig", "test", str(root), "--build-command", build, "--test-command", "./unit-tests"]
+    return f" For these files:\n  {shlex.join(command)}"

@@ -1,7 +1,7 @@
 """The builds that the settings ask for, whichever service will run them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
@@ -71,7 +71,10 @@ class PipelinePlan:
         return PipelineJob("merge", "", "linux", None, (), 0, False, (), ())
 
 
-def make_plan(settings: Settings, folder: str, requirement: str, default_branch: str = "main") -> PipelinePlan:
+def make_plan(
+    settings: Settings, folder: str, requirement: str, default_branch: str = "main", needed: Sequence[str] = ()
+) -> PipelinePlan:
+    """Plan the jobs. `needed` are the project's own Debian packages, unless `ci.packages` lists them."""
     ci = settings.ci
     _check("python", ci.python)
     if int(ci.python.split(".")[1]) < OLDEST_PYTHON:
@@ -83,6 +86,9 @@ def make_plan(settings: Settings, folder: str, requirement: str, default_branch:
         raise UsageError("ci.branches is empty.", "Name a branch, or leave it out.")
     named = [*_matrix(settings), *ci.job.items()]
     jobs = tuple(_job(name, wanted, settings) for name, wanted in named)
+    if ci.packages is None:
+        _check("packages", *needed)
+        jobs = tuple(_with_packages(job, needed) if job.platform == "linux" else job for job in jobs)
     ids = [job.name.lower().replace("-", "_") for job in jobs]
     twice = next((job.name for job, name in zip(jobs, ids, strict=True) if ids.count(name) > 1), None)
     if twice:
@@ -146,7 +152,11 @@ def _job(name: str, wanted: JobSettings, settings: Settings) -> PipelineJob:
         runner=wanted.runner,
         image=wanted.image,
     )
-    return replace(job, packages=tuple(dict.fromkeys([*_usual_packages(job, profile, settings), *wanted.packages])))
+    return _with_packages(job, [*_usual_packages(job, profile, settings), *wanted.packages])
+
+
+def _with_packages(job: PipelineJob, names: Sequence[str]) -> PipelineJob:
+    return replace(job, packages=tuple(dict.fromkeys([*job.packages, *names])))
 
 
 def _usual_packages(job: PipelineJob, profile: Profile, settings: Settings) -> list[str]:

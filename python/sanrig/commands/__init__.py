@@ -123,7 +123,9 @@ def _run(arguments: list[str] | None) -> int:
     except SanrigError as error:
         from sanrig.core.masking import Secrets
 
-        click.echo(Secrets.around().mask(f"error: {error.message}\n{error.hint}".strip()), err=True)
+        first = f"First run: {error.run_first}" if error.run_first else ""
+        lines = filter(None, [f"error: {error.message}", error.hint, first])
+        click.echo(Secrets.around().mask("\n".join(lines)), err=True)
         return error.exit_code
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

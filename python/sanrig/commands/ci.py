@@ -14,6 +14,7 @@ import click
 
 from sanrig import ci
 from sanrig.build.identify import identify
+from sanrig.build.system_packages import used_packages
 from sanrig.ci.plan import make_plan
 from sanrig.commands import options
 from sanrig.commands.help import SectionedCommand
@@ -30,6 +31,7 @@ from sanrig.stages.partitioning import folder_in_repository
 MARK = "# Written by sanrig, pipeline format 1."
 _REQUIREMENT = "# sanrig is installed from: "
 _BRANCH = "# The default branch is: "
+_PACKAGES = "# The last build used these packages: "
 _USUAL_BRANCHES = ("main", "master", "trunk")
 _SOURCE_HINT = (
     "Give --requirement, or set ci.requirement: a git URL (git+https://HOST/sanrig@COMMIT), a wheel's URL, "
@@ -59,10 +61,14 @@ def command(
 ) -> int:
     """Write a pipeline from the [ci] settings: each build once, its tests on several machines, and one report."""
     request = Request.create(directory)
-    pipeline = generate(request, provider, output, requirement, jobs)
+    pipeline = generate(
+        request, provider, output, requirement, jobs, None if check else used_packages(request.build_dir)
+    )
     if not check:
         pipeline.write()
         click.echo(f"Wrote {pipeline.path}")
+        if not request.build_dir.is_dir() and request.settings.ci.packages is None:
+            click.echo("To add the system packages that the project needs, run 'sanrig build' and then this again.")
         if lines := unsaved_settings(request):
             click.echo("Your last run had options that the pipeline lacks. To keep them, put this into sanrig.toml:")
             click.echo("\n".join(f"  {line}" for line in lines))
@@ -95,9 +101,17 @@ class Pipeline:
 
 
 def generate(
-    request: Request, provider: str, output: Path | None, requirement: str | None, jobs: Path | None
+    request: Request,
+    provider: str,
+    output: Path | None,
+    requirement: str | None,
+    jobs: Path | None,
+    packages: list[str] | None,
 ) -> Pipeline:
-    """Generate the pipeline. `jobs` is a settings file whose [ci] table is used in place of the project's."""
+    """Generate the pipeline. `jobs` is a settings file whose [ci] table is used in place of the project's.
+
+    `packages` are the system's that the project needs. With None, those that the file records are kept.
+    """
     project = identify(request.directory, request.settings)
     folder = folder_in_repository(request.directory)
     root = request.directory.parents[folder.count("/")] if folder else request.directory
@@ -117,7 +131,10 @@ def generate(
     ]
     if settings.ci.branches is None and branch != "main":
         heading.append(_BRANCH + json.dumps(branch))
-    text = ci.render(provider, make_plan(replace(settings, kind=project.kind), folder, source, branch))
+    packages = _recorded(_PACKAGES, present).split() if packages is None else packages
+    if packages and settings.ci.packages is None:
+        heading.append(_PACKAGES + json.dumps(" ".join(packages)))
+    text = ci.render(provider, make_plan(replace(settings, kind=project.kind), folder, source, branch, packages))
     return Pipeline(path, "\n".join([*heading, "", text]), present, command)
 
 

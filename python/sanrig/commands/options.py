@@ -87,6 +87,7 @@ def building(function: F) -> F:
         BUILDING.option("--toolchain", type=FILE, help="A CMake toolchain file."),
         BUILDING.option("--arch", type=click.Choice(["x86"]), help="Build for 32-bit x86."),
         BUILDING.option("--python", metavar="EXE", help="The Python to build a package for, or its version."),
+        BUILDING.option("--with", "test_with", metavar="PACKAGE", multiple=True, help="One more test dependency."),
         BUILDING.option("--cuda", is_flag=True, default=None, help="Build the project's CUDA code too."),
         CHECKING.option("--coverage", is_flag=True, default=None, help="Measure which lines run under the checker."),
         CHECKING.option("--pools", is_flag=True, default=None, help="Also check the project's own arenas and pools."),

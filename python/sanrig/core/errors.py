@@ -18,10 +18,12 @@ class SanrigError(Exception):
 
     exit_code = ExitCode.CANNOT_VOUCH
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", *, run_first: str = "", add_options: str = "") -> None:
+        """The keywords give the way on: a shell command to run before sanrig, or options to add to it."""
         super().__init__(message)
         self.message = message
         self.hint = hint
+        self.run_first, self.add_options = run_first, add_options
 
 
 class UsageError(SanrigError):

@@ -200,6 +200,7 @@ class Problem:
 
     message: str
     hint: str = ""
+    command: str = ""  # for a shell; it is likely to get past the problem
 
 
 @dataclass(frozen=True, slots=True)

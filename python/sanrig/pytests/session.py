@@ -90,6 +90,4 @@ def _name_missing_dependencies(context: RunContext, results: Results) -> None:
     failures = (result.output for result in results.by_id.values() if result.status is Status.FAILED)
     if names := sorted({"".join(match) for output in failures for match in _MISSING.findall(output)}):
         text = f"The tests lack these modules or fixtures: {', '.join(names[:8])}."
-        context.emit(
-            Remark(f"{text} If packages provide them, list the test dependencies in the 'test-requires' setting.")
-        )
+        context.emit(Remark(f"{text} If packages provide them, add each with --with PACKAGE."))

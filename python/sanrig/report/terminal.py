@@ -107,6 +107,8 @@ class Terminal:
             Line(f"{verdict(summary)} ({summary.seconds:.1f} s)", style),
             Line(f"Report: {report_dir}", "dim"),
         ]
+        if command := next((problem.command for problem in summary.problems if problem.command), None):
+            closing += [Line("To go on, run:"), Line(f"  {command}", "bold")]
         self.show([*_failures(summary), *_notes(summary), *details(summary), *_index(summary), *closing])
 
     def _start_stage(self, stage: str) -> None:

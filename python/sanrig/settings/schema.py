@@ -158,6 +158,8 @@ class Settings:
     """The paths that pytest collects from."""
     test_requires: tuple[str, ...] = ()
     """A package's test dependencies, in place of those that sanrig finds."""
+    test_with: tuple[str, ...] = ()
+    """More test dependencies, in addition to those that sanrig finds."""
     pytest_args: tuple[str, ...] = ()
     """Arguments for pytest."""
     jobs: int | None = None

@@ -7,8 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from sanrig.build import advice, freshness
+from sanrig.build import freshness
 from sanrig.build.identify import identify
+from sanrig.build.missing import what_is_missing
 from sanrig.build.steps import Steps
 from sanrig.build.tree import StepFailed
 from sanrig.core.errors import CannotVouch
@@ -28,6 +29,7 @@ from sanrig.remedies.causes import likely_cause
 from sanrig.settings import Request
 from sanrig.stages import preparation
 from sanrig.stages.discovery import discover
+from sanrig.stages.reproduce import next_command
 
 LONGEST_TIMEOUT = 120  # seconds; a test that hangs for longer is not waited for twice
 FAILS_ANYWAY = "It fails without sanrig too."
@@ -46,6 +48,7 @@ def judge_tests(context: RunContext, results: Results, seen: History) -> None:
     """Add to each failure whether a plain build has it too, and settle the findings that a remedy left in doubt."""
     request, profile = context.request, context.build.profile
     failed = [result for result in results.by_id.values() if _is_worth_trying(result) and not request.fail_fast]
+    failed = [result for result in failed if not _lacks_something(result, context, results)]
     names = {result.id for result in failed} | {test.id for doubt in results.doubts for test in doubt.tests}
     plain: Mapping[str, TestResult] = {}
     try:
@@ -66,7 +69,7 @@ def judge_build(request: Request, failure: StepFailed) -> str:
     """Say whether a build that has failed does so without sanrig too. Empty if that cannot be told."""
     tree, project = failure.tree, identify(request.directory, request.settings)
     profile = next((each for each in request.profiles if each.name == tree.profile), None)
-    if not profile or not profile.checkers or advice.missing_sources_hint(project, failure.output):
+    if not profile or not profile.checkers or what_is_missing(project, failure.output):
         return ""
     freshness.catch_up(tree)
     tried = Steps.load(tree).compiles_plainly
@@ -89,6 +92,15 @@ def judge_build(request: Request, failure: StepFailed) -> str:
     if all(passes):
         return "This fails only with sanrig's flags. Try another compiler, or a profile with other flags."
     return "This fails without sanrig too."
+
+
+def _lacks_something(result: TestResult, context: RunContext, results: Results) -> bool:
+    """A goal that builds its tests fails as a test does, and a missing package or submodule is no fault of theirs."""
+    missing = what_is_missing(context.build.project, result.output, is_build=False)
+    if missing:
+        command = next_command(context.request, missing.command)
+        results.events.append(Problem(f"{result.id} lacks something that it needs.", missing.hint, command))
+    return missing is not None
 
 
 def _may_build(request: Request, profile: Profile) -> bool:

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sanrig.build import advice, build_logs
+from sanrig.build import build_logs
 from sanrig.build.choice import Chooser
+from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.sources.places import origins
@@ -116,7 +117,8 @@ def _explained(project: Project) -> Iterator[None]:
     try:
         yield
     except StepFailed as failure:
-        failure.hint = f"{advice.missing_sources_hint(project, failure.output)} {failure.hint}".strip()
+        if missing := what_is_missing(project, failure.output):
+            failure.hint, failure.run_first = f"{missing.hint} {failure.hint}", missing.command
         raise
 
 

@@ -34,6 +34,16 @@ def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], 
     return " ".join([*variables, start, *map(shlex.quote, words)])
 
 
+def next_command(request: Request, run_first: str = "", add_options: str = "") -> str:
+    """Return the user's command, after another one or with more options. Empty if there is neither."""
+    if not (run_first or add_options):
+        return ""
+    profiles = (word for name in request.options.get("profiles", ()) for word in ("-p", name))
+    given = (word for word in _options(request) if word != "--no-baseline" or request.no_baseline)
+    again = shlex.join(["sanrig", "test", _short(request.directory), *profiles, *given])
+    return " && ".join(filter(None, [run_first, f"{again} {add_options}".strip()]))
+
+
 def _escaped(text: str) -> str:
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
@@ -55,6 +65,8 @@ def _options(request: Request) -> Iterator[str]:
             yield _short(value) if isinstance(value, Path) else str(value)
     for name, value in given.get("defines", {}).items():
         yield from ("-D", f"{name}={value}")
+    for requirement in given.get("test_with", ()):
+        yield from ("--with", requirement)
     for path in given.get("suppressions", ()):
         yield from ("--suppressions", _short(path))
     yield from (f"--{name}" for name in ("cuda", "coverage", "pools") if given.get(name))

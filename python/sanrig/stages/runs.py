@@ -29,6 +29,7 @@ from sanrig.settings.profiles import refuse_unchecked_by_accident
 from sanrig.stages import build_findings, preparation, testing
 from sanrig.stages.last_options import remember_options
 from sanrig.stages.partitioning import folder_in_repository
+from sanrig.stages.reproduce import next_command
 
 MOST_NAMED = 5
 
@@ -45,18 +46,26 @@ def test(request: Request, *, compile: bool = True) -> Summary:
     if not compile:
         request = replace(request, settings=replace(request.settings, plain_build=False))
 
-    def run(prepare: Prepare, cancelled: threading.Event, known: Baseline) -> None:
+    def run(prepare: Prepare, emit: Emit, cancelled: threading.Event, known: Baseline) -> None:
         try:
             prepared = prepare()
-        except StepFailed as failure:
-            from sanrig.stages.plain_build import judge_build
-
-            failure.hint = f"{judge_build(request, failure)} {failure.hint}".strip()
-            raise
-        testing.test(prepared, cancelled, known)
+        except CannotVouch as error:
+            emit(_build_problem(request, error))
+        else:
+            testing.test(prepared, cancelled, known)
 
     return reported(
-        request, lambda emit: [partial(run, each) for each in preparations(request, project, emit, compile)]
+        request, lambda emit: [partial(run, each, emit) for each in preparations(request, project, emit, compile)]
+    )
+
+
+def _build_problem(request: Request, error: CannotVouch) -> Problem:
+    """Add whose fault the error is, and the command that gets past it."""
+    from sanrig.stages.plain_build import judge_build
+
+    fault = judge_build(request, error) if isinstance(error, StepFailed) else ""
+    return Problem(
+        error.message, f"{fault} {error.hint}".strip(), next_command(request, error.run_first, error.add_options)
     )
 
 

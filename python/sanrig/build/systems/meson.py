@@ -60,7 +60,7 @@ class Meson:
             if entry["type"] in ("boolean", "combo", "feature")
             and entry["value"] in flips
             and ":" not in str(entry["name"])
-            and advice.turns_tests_on(str(entry["name"]), is_set=entry["value"] is True)
+            and _turns_tests_on(entry)
         ]
 
     def build(self) -> None:
@@ -130,6 +130,12 @@ class Meson:
         return True
 
 
+def _turns_tests_on(option: Mapping[str, object]) -> bool:
+    is_set = option["value"] is True
+    says_so = not is_set and re.match(r"(?i)(build|enable|compile) .*\btest", str(option["description"])) is not None
+    return says_so or advice.turns_tests_on(str(option["name"]), is_set)
+
+
 class MesonTests:
     """The `TestSource` of a Meson project."""
 
@@ -143,4 +149,10 @@ class MesonTests:
         return Problem("The project has no Meson tests.", "Register them with test(), or give --test-command.")
 
 
-KIND = Kind("meson.build", lambda root: (root / "meson.build").is_file(), Meson, MesonTests())
+def _is_root(folder: Path) -> bool:
+    """Each subfolder has a meson.build too, but only the top one calls project()."""
+    path = folder / "meson.build"
+    return path.is_file() and re.search(rb"(?m)^[^#\n]*\bproject\s*\(", path.read_bytes()) is not None
+
+
+KIND = Kind("meson.build", _is_root, Meson, MesonTests())

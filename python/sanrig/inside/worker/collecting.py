@@ -56,6 +56,8 @@ class ProjectFiles:
     def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
         if str(collection_path) in self._ignored:
             return True
+        if collection_path.is_symlink() and collection_path.parent.resolve().is_relative_to(collection_path.resolve()):
+            return True  # a link to a folder above it, which pytest would enter forty times
         is_guess = config.args_source.name in ("INVOCATION_DIR", "INCOVATION_DIR")  # as pytest 7 spells it
         if is_guess and collection_path.name in VENDORED and "test" not in collection_path.parent.name:
             patterns = ["conftest.py", *config.getini("python_files")]

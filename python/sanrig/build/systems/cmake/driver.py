@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from sanrig.build.tools import tool
 from sanrig.build.tree import Tree
 from sanrig.build.workspace import Workspace
 from sanrig.core import files, owned
+from sanrig.core.process import Command, capture
 
 
 def defines(workspace: Workspace, build_type: str) -> dict[str, str]:
@@ -31,7 +33,7 @@ def configure(workspace: Workspace, defines: Mapping[str, str]) -> None:
     if uses_make(tree):
         generator = ["-G", "Unix Makefiles"]
     argv = [
-        tool("cmake"),
+        files.recall(tree.state("cmake-3"), "") or tool("cmake"),
         *(["--preset", preset] if preset else []),
         *("-S", str(files.plain_path(root)), "-B", str(tree.native), *generator),
         *(f"-D{name}={value}" for name, value in defines.items()),
@@ -51,6 +53,16 @@ def configure(workspace: Workspace, defines: Mapping[str, str]) -> None:
         tree.state("configure").unlink(missing_ok=True)
     presets = [files.signature(root / name) for name in ("CMakePresets.json", "CMakeUserPresets.json")]
     files.cached(tree.state("configure"), files.digest(argv, presets, workspace.variables), run)
+
+
+def switch_to_cmake_3(tree: Tree) -> bool:
+    """Use a CMake 3 from PATH from now on, as it still has the oldest policies. False if there is none."""
+    for path in filter(None, (shutil.which("cmake", path=folder) for folder in os.get_exec_path())):
+        if "version 3." in capture(Command((path, "--version"))).stdout:
+            owned.discard(tree.native)
+            files.remember(tree.state("cmake-3"), "", path)
+            return True
+    return False
 
 
 def uses_make(tree: Tree) -> bool:

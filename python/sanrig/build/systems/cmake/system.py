@@ -8,12 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sanrig.build import advice
+from sanrig.build.project import Project, is_side_folder
 from sanrig.build.result import Build
+from sanrig.build.sources.changes import file_names
 from sanrig.build.systems.cmake import ctest_discovery, driver, gtest_discovery, sources, targets
 from sanrig.build.systems.protocols import Kind
 from sanrig.build.tree import StepFailed
 from sanrig.build.workspace import Workspace
-from sanrig.core import owned
+from sanrig.core import files, owned
 from sanrig.core.events import Remark
 from sanrig.core.frozen import frozen
 from sanrig.core.platforms import HOST
@@ -22,6 +24,12 @@ from sanrig.core.platforms import HOST
 _NEEDS_MAKE = re.compile(
     r"no known rule to make it|bad \$-escape|multiple rules generate|dependency cycle|MAKE: not found"
 )
+
+
+_NEEDS_CMAKE_3 = re.compile(
+    r"LOCATION property may not be read|may not be set to\s+OLD|should not be called; see CMP00"
+)
+_FORCES_TESTING = "forces-testing"
 
 
 @frozen
@@ -38,6 +46,9 @@ class CMake:
             self.configure()
         elif not ctest_discovery.may_have_tests(tree):
             driver.regenerate(tree, self.workspace.env)
+            if not tree.state(_FORCES_TESTING).exists() and _forgets_enable_testing(self.workspace.project):
+                files.remember(tree.state(_FORCES_TESTING), "", True)
+                self.configure()
         return ctest_discovery.may_have_tests(tree)
 
     def test_switches(self) -> list[tuple[str, str]]:
@@ -53,7 +64,14 @@ class CMake:
         return self.workspace.inventory(driver.outside_outputs(tree))
 
     def _configure(self) -> None:
-        driver.configure(self.workspace, self._defines())
+        tree = self.workspace.tree
+        try:
+            driver.configure(self.workspace, self._defines())
+        except StepFailed as failure:
+            if not _NEEDS_CMAKE_3.search(failure.output) or not driver.switch_to_cmake_3(tree):
+                raise
+            tree.emit(Remark(f"[{tree.profile}] CMake 4 cannot read this project, so sanrig uses CMake 3."))
+            driver.configure(self.workspace, self._defines())
         self._check_compilers()
 
     def _build(self) -> None:
@@ -84,6 +102,8 @@ class CMake:
     def _defines(self) -> dict[str, str]:
         # Debug keeps the assertions that tests rely on.
         defines = driver.defines(self.workspace, build_type="Debug")
+        if self.workspace.tree.state(_FORCES_TESTING).exists():
+            defines |= {"CMAKE_TESTING_ENABLED": "1"}  # which is all that enable_testing() sets
         if interpreter := self.workspace.interpreter:
             return {f"{name}_EXECUTABLE": interpreter.executable for name in ("Python", "Python3", "PYTHON")} | defines
         return defines
@@ -98,6 +118,17 @@ class CMake:
             if os.path.realpath(command[0]) not in ours and not Path(command[0]).is_relative_to(tree.path)
         }
         self.workspace.restart_with_compilers(forced)
+
+
+def _forgets_enable_testing(project: Project) -> bool:
+    """Whether the project calls add_test() and never enable_testing(), without which CTest sees no test."""
+    names = (name for name in file_names(project) if name.endswith(("CMakeLists.txt", ".cmake")))
+    own = (
+        Path(name) for name in names if not any(map(is_side_folder, Path(os.path.relpath(name, project.root)).parents))
+    )
+    text = b"\n".join(path.read_bytes() for path in own if path.is_file())
+    enables = re.search(rb"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\s*\))", text)
+    return not enables and re.search(rb"(?im)^\s*(add_test|\w+_discover_tests|gtest_add_tests)\s*\(", text) is not None
 
 
 KIND = Kind("CMakeLists.txt", lambda root: (root / "CMakeLists.txt").is_file(), CMake, ctest_discovery.CTest())

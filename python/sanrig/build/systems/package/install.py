@@ -11,6 +11,7 @@ from sanrig.build.inventory import may_be_linked, take_inventory
 from sanrig.build.project import Project
 from sanrig.build.result import Installed
 from sanrig.build.systems.package.requirements import Requirements, needs_of_tests, one_by_one, requirement_files
+from sanrig.build.systems.package.task_runners import FILES
 from sanrig.build.tree import StepFailed, Tree
 from sanrig.core import files
 from sanrig.core.events import Remark
@@ -24,14 +25,14 @@ _HINT = "The 'test-requires' setting replaces the list of test dependencies that
 
 
 def install(
-    project: Project, wheel: Path, venv: Venv, test_requires: tuple[str, ...], plugins: tuple[str, ...]
+    project: Project, wheel: Path, venv: Venv, test_requires: tuple[str, ...], more: tuple[str, ...]
 ) -> Installed:
-    """Install the wheel and what its tests need. `plugins` are those of pytest that sanrig's own options need."""
+    """Install the wheel and what its tests need. `more` are the requirements that sanrig's options add."""
     tree = venv.tree
     contents = files.cached(tree.state("contents"), files.digest(files.signature(wheel)), lambda: _contents(wheel))
     needs = Requirements((), test_requires) if test_requires else _found_needs(project, contents["extras"], tree)
     lists = [files.signature(item.partition("=")[2]) for item in needs.requirements if item.startswith("--")]
-    needs_key = files.digest(needs, lists, contents["requires"], plugins)
+    needs_key = files.digest(needs, lists, contents["requires"], more)
 
     def make_environment() -> bool:
         venv.create()
@@ -46,8 +47,8 @@ def install(
             if test_requires or needs == Requirements():
                 raise
             _install_what_can_be(needs, wheel, venv)
-        if plugins:
-            venv.install("Installing pytest's plugins", list(plugins))
+        if more:
+            venv.install("Installing more test dependencies", list(more))
         return True
 
     def compile_bytecode() -> bool:
@@ -68,7 +69,7 @@ def install(
 
 def _found_needs(project: Project, extras: list[str], tree: Tree) -> Requirements:
     """Return the test dependencies. They are cached, because the libraries that parse them are slow to import."""
-    places = [*requirement_files(project), files.signature(project.root / "setup.py")]
+    places = [*requirement_files(project), *(files.signature(project.root / name) for name in ("setup.py", *FILES))]
     key = files.digest(project.pyproject, extras, places)
     found = files.cached(tree.state("needs"), key, lambda: astuple(needs_of_tests(project, extras)))
     return Requirements(*map(tuple, found))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sanrig.build.project import Project, read_setup_script
+from sanrig.build.systems.package.task_runners import declared_for_development, declared_for_tests
 from sanrig.core.frozen import frozen
 
 _TEST_NAMES = ("test", "tests", "testing")
@@ -35,11 +36,14 @@ def needs_of_tests(project: Project, wheel_extras: Sequence[str]) -> Requirement
             tuple(extra for extra in wheel_extras if canonicalize_name(extra) in wanted), (*groups, *lists)
         )
 
-    stated = named(_TEST_NAMES, _words(wheels, "test-groups"), _words(wheels, "test-extras"))
-    needs = Requirements(
-        stated.extras, (*stated.requirements, *_cibuildwheel_requirements(wheels, project), *_tests_require(project))
-    )
-    return needs if needs != Requirements() else named(["dev"])
+    declared = declared_for_tests(project)
+    groups, extras = _words(wheels, "test-groups"), _words(wheels, "test-extras")
+    stated = named(_TEST_NAMES, [*groups, *declared.groups], [*extras, *declared.extras])
+    listed = (*stated.requirements, *_cibuildwheel_requirements(wheels, project), *_tests_require(project))
+    if not (stated.extras or listed or set(declared.requirements) - {"pytest"}):
+        stated = named(["dev"])
+        listed = (*stated.requirements, *declared_for_development(project))
+    return Requirements(stated.extras, tuple(dict.fromkeys([*listed, *declared.requirements])))
 
 
 def requirement_files(project: Project) -> dict[Path, frozenset[str]]:

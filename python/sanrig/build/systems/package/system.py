@@ -56,7 +56,7 @@ class Package:
         built = space.inventory(driver.outside_outputs(space.tree))
         settings = space.request.settings
         plugins = ("pytest-run-parallel",) if settings.parallel_threads else ()
-        installed = install(project, wheel, self._venv("env"), settings.test_requires, plugins)
+        installed = install(project, wheel, self._venv("env"), settings.test_requires, (*plugins, *settings.test_with))
         copies = {(space.tree.path / "source" / "project").resolve(): project.root}
         for name in installed.packages:
             if parent := source_parent(project, name):
@@ -75,7 +75,7 @@ class PackageTests(ctest_discovery.CTest):
     """
 
     def no_tests(self, build: Build) -> Problem:
-        hint = "Name them after --, as a path or as --pyargs PACKAGE.tests. They must be in the sources or the wheel."
+        hint = "Name them after --, as a path or as --pyargs PACKAGE.tests. For a script, give --test-command."
         return Problem("pytest collected no tests.", hint)
 
 

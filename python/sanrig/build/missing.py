@@ -1,0 +1,123 @@
+"""Names what a failed step lacks, and the command that gets it."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from sanrig.build.project import Project
+
+_FAILED_DOWNLOAD = re.compile(
+    r"(?i)could(n.t| not) resolve host|unable to resolve host|failed to clone|download(ing)? .*failed|download step for"
+)
+# Each finds the name of a header, a library, a package or a program.
+_MISSING = re.compile(
+    r"""(?x)fatal\ error:\ '?([\w/.+-]+?)'?(?::\ No\ such\ file|\ file\ not\ found)
+    |cannot\ find\ -l([\w.+-]+)
+    |Could\ NOT\ find\ (\w+)|package\ configuration\ file\ provided\ by\s+"(\w+)"
+    |No\ package\ '([\w.+-]+)'\ found|Package\ '?([\w.+-]+)'?(?:,\ required\ by\ \S+|\ was)\ not\ found
+    |ERROR:\ (?:Dependency|Program|C\ \w+\ library)\ ["']([\w.+-]+)["']\ not\ found
+    |Can't\ exec\ "([\w.+-]+)"|(?:sh|make(?:\[\d+\])?):\ (?:\d+:\ |line\ \d+:\ )?([\w+-]+):
+      \ (?:(?:command\ )?not\ found|No\ such)
+    |possibly\ undefined\ macro:\ (AX|AM_GNU_GETTEXT|AM_ICONV|PKG|LT|AC_PROG_LIBTOOL)"""
+)
+# Debian's and Ubuntu's packages, each with what it provides: in lower case, and without "lib", folders or suffixes.
+_PACKAGES = {
+    "autoconf-archive": "ax",
+    "autopoint": "autopoint am_gnu_gettext am_iconv",
+    "bison": "bison yacc",
+    "catch2": "catch2 catch",
+    "check": "check",
+    "doctest-dev": "doctest",
+    "doxygen": "doxygen",
+    "flex": "flex lex",
+    "gettext": "gettext msgfmt",
+    "gperf": "gperf",
+    "gtk-doc-tools": "gtkdocize",
+    "help2man": "help2man",
+    "libboost-all-dev": "boost",
+    "libbsd-dev": "bsd",
+    "libbz2-dev": "bz2 bzip2 bzlib",
+    "libcmocka-dev": "cmocka",
+    "libcppunit-dev": "cppunit",
+    "libcriterion-dev": "criterion",
+    "libcunit1-dev": "cunit",
+    "libcurl4-openssl-dev": "curl",
+    "libeigen3-dev": "eigen eigen3",
+    "libevent-dev": "event event2",
+    "libexpat1-dev": "expat",
+    "libffi-dev": "ffi",
+    "libfmt-dev": "fmt",
+    "libglib2.0-dev": "glib glib-2",
+    "libgmock-dev": "gmock",
+    "libgmp-dev": "gmp",
+    "libgtest-dev": "gtest",
+    "libjpeg-dev": "jpeg jpeglib",
+    "liblzma-dev": "lzma",
+    "libncurses-dev": "ncurses curses",
+    "libpcre2-dev": "pcre2 pcre2-8",
+    "libpng-dev": "png",
+    "libreadline-dev": "readline",
+    "libsqlite3-dev": "sqlite3",
+    "libssl-dev": "ssl openssl crypto",
+    "libtool": "tool toolize lt ac_prog_libtool",
+    "libuv1-dev": "uv",
+    "libxml2-dev": "xml xml2 xml-2",
+    "libyaml-dev": "yaml yaml-0",
+    "libzstd-dev": "zstd",
+    "nasm": "nasm",
+    "pkg-config": "pkg pkg-config pkgconfig",
+    "python3-dev": "python",
+    "ruby": "ruby",
+    "texinfo": "makeinfo",
+    "zlib1g-dev": "z zlib",
+}
+
+
+class Missing(NamedTuple):
+    hint: str
+    command: str = ""  # gets it
+
+
+def what_is_missing(project: Project, output: str, is_build: bool = True) -> Missing | None:
+    """Look at the output of a step that failed. A test's counts as lacking a submodule only if it names one."""
+    folder = shlex.quote(str(project.directory))
+    empty = [name for name in _empty_submodules(project.directory) if is_build or f"{name}/" in output]
+    submodules = Missing(
+        f"These git submodules are empty: {', '.join(empty[:8])}.",
+        f"git -C {folder} submodule update --init --recursive",
+    )
+    if any(name in output for name in empty):
+        return submodules
+    if is_build and "subproject downloading is disabled" in output:
+        fetch = f"meson subprojects download --sourcedir {shlex.quote(str(project.root))}"
+        return Missing("Install that dependency, or fetch the subprojects.", fetch)
+    if is_build and _FAILED_DOWNLOAD.search(output):
+        return Missing("The build downloads something, and could not. Install that dependency, or give it a network.")
+    return _missing_package(output) or (submodules if empty else None)
+
+
+def _missing_package(output: str) -> Missing | None:
+    """CMake mentions optional packages too, so only what follows the first error counts."""
+    error = re.search(r"(?m)^CMake Error", output)
+    match = _MISSING.search(output, error.start() if error else 0)
+    if not match:
+        return None
+    name = next(filter(None, match.groups()))
+    key = re.split(r"[/.]", name.lower().removeprefix("lib"))[0]
+    package = next((package for package, names in _PACKAGES.items() if key in names.split()), None)
+    if package:
+        return Missing(
+            f"{name} is missing. On Debian and Ubuntu it is in {package}.", f"sudo apt-get install {package}"
+        )
+    return None
+
+
+def _empty_submodules(directory: Path) -> Iterator[str]:
+    with suppress(OSError):
+        text = (directory / ".gitmodules").read_text(errors="replace")
+        for name in re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", text):
+            if not any((directory / name).glob("[!.]*")):
+                yield name

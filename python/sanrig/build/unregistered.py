@@ -1,0 +1,80 @@
+"""Finds tests that no runner knows: a target that runs them, a script, or programs that are named as tests."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sanrig.build.inventory import candidates
+from sanrig.build.project import Project
+from sanrig.build.sources.leftovers import is_binary
+from sanrig.build.tree import Tree
+
+_TEST_WORD = re.compile(r"(?i)(?<!la)(?<!fas)(?<!shor)test")
+_NO_TEST = re.compile(r"(?i)bench|fuzz|perf|speed|example|demo|sample|conftest|\.so\b|\.(sh|py|pl|a|dll|dylib)$")
+_RUNNER = re.compile(r"(?i)((run|do)[-_]?(all[-_]?)?)?(tests?|check)\.(sh|py)")
+_RUNNER_AMONG_TESTS = re.compile(r"(?i)run([-_]?all)?\.(sh|py)")
+_SCRIPT_FOLDERS = (".", "test", "tests", "script", "scripts")
+# A script that does these is not started unasked: it would bypass sanrig's build, or do more than test.
+_DOES_MORE = re.compile(r"(?m)^[^#\n]*\b(c?make|meson|configure|docker|sudo|curl|wget|git|pip3?|rm +-\w*r|rmtree)\b")
+_NEEDS_ARGUMENTS = re.compile(r"\$\{?1\b|argv\[1\]|required=True")
+_LINKED = re.compile(r"(?m)^build (\S+)[^:\n]*: (?:\w+_EXECUTABLE_LINKER|c(?:pp)?_LINKER)")
+_TEST_TARGET = re.compile(r"(?m)^build CMakeFiles/(check|tests?|run[-_]?tests)[ :].*CUSTOM_COMMAND")
+
+
+def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:
+    """Return a command for `folder`, where the build happens. With Ninja, it is known before anything is compiled."""
+    plan = tree.native / "build.ninja"
+    text = os.fsdecode(plan.read_bytes()) if plan.is_file() else ""
+    if target := _TEST_TARGET.search(text):
+        return f"ninja {target[1]}"
+    programs = [tree.native / name for name in _LINKED.findall(text)] if text else list(_built_programs(folder))
+    if script := next((path for path in runner_scripts(project) if _only_tests(path, programs)), None):
+        place = shlex.quote(str(script.relative_to(project.directory)))
+        if project.is_built_in_a_copy and script.is_relative_to(project.root):
+            return f"{interpreter_of(script)} {shlex.quote(str(script.relative_to(project.root)))}"
+        return f'cd "$SANRIG_BINARY_DIR" && {interpreter_of(script)} "$SANRIG_SOURCE_DIR"/{place}'
+    is_test_folder = project.root != project.directory and bool(_TEST_WORD.search(project.root.name))
+    names = sorted(os.path.relpath(path, folder) for path in programs)
+    tests = [name for name in names if (is_test_folder or _TEST_WORD.search(name)) and not _NO_TEST.search(name)]
+    words = [shlex.quote(f"./{name}") for name in tests]
+    if len(words) > 1:
+        return f'for each in {" ".join(words)}; do "$each" || failed=1; done; exit ${{failed:-0}}'
+    return next(iter(words), None)
+
+
+def guess_python_command(project: Project) -> str | None:
+    """Return a command for a package whose tests are scripts, in which pytest finds nothing."""
+    scripts = (path for path in runner_scripts(project) if path.suffix == ".py")
+    script = next((path for path in scripts if not _DOES_MORE.search(_text(path))), None)
+    return f"python {shlex.quote(str(script.relative_to(project.directory)))}" if script else None
+
+
+def runner_scripts(project: Project) -> Iterator[Path]:
+    """Yield the scripts whose names say that they run the tests."""
+    for name in _SCRIPT_FOLDERS:
+        for path in sorted(path for path in (project.directory / name).glob("*") if path.is_file()):
+            if _RUNNER.fullmatch(path.name) or ("test" in name and _RUNNER_AMONG_TESTS.fullmatch(path.name)):
+                yield path
+
+
+def interpreter_of(script: Path) -> str:
+    if script.suffix == ".py":
+        return "python3"
+    return "bash" if "bash" in _text(script).partition("\n")[0] else "sh"
+
+
+def _only_tests(script: Path, programs: Sequence[Path]) -> bool:
+    """Whether the script runs one of the programs, and needs nothing else."""
+    text = _text(script)
+    names_one = any(re.search(rf"\b{re.escape(program.name)}\b", text) for program in programs)
+    return names_one and not _DOES_MORE.search(text) and not _NEEDS_ARGUMENTS.search(text)
+
+
+def _built_programs(folder: Path) -> Iterator[Path]:
+    return filter(is_binary, candidates(folder))
+
+
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace")

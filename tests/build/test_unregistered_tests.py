@@ -1,0 +1,115 @@
+"""Projects whose tests no runner knows, and those for which sanrig has to say how to go on."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from sanrig.build.missing import what_is_missing
+from sanrig.build.project import Project
+from sanrig.build.systems.package.requirements import needs_of_tests
+from support import needs, needs_header
+from support.builds import OVERFLOW, STACK
+
+BARE = "cmake_minimum_required(VERSION 3.20)\nproject(mini C)\nadd_executable(use use.c stack.c)\n"
+
+
+def test_add_test_needs_no_enable_testing(project):
+    project.write(STACK | {"CMakeLists.txt": f"{BARE}add_test(over use 5)"})
+    assert project.test().expect(3).blamed == {(*OVERFLOW, "over")}
+
+
+def test_a_script_runs_unless_it_does_more_than_test(project):
+    project.write(STACK | {"CMakeLists.txt": BARE, "scripts/run-tests.sh": "git pull\n./use 5"})
+    assert project.test().expect(4).output.endswith("sanrig test . --test-command 'sh scripts/run-tests.sh'\n")
+    assert project.write({"scripts/run-tests.sh": "./use 5"}).test().expect(3).blamed == {(*OVERFLOW, "use 5")}
+
+
+def test_programs_that_are_named_as_tests_run(project):
+    makefile = "ALL = test_a b-test speed_test latest\nall: $(ALL)\n$(ALL): main.c ; $(CC) -DNAME='\"$@\"' $< -o $@"
+    run = project.write({"Makefile": makefile, "main.c": "int main(void) { return NAME[0] == 'b'; }"}).test().expect(1)
+    assert run.statuses == {"b-test": "failed", "test_a": "passed"}
+    assert "guess" in run.unchecked
+
+
+def test_another_build_system_may_need_its_own_switch(project):
+    files = {
+        "CMakeLists.txt": BARE,
+        "meson.build": "project('mini', 'c')\nsubdir('checks')",
+        "meson_options.txt": "option('extra', type: 'boolean', value: false, description: 'Build the tests')",
+        "checks/meson.build": "if get_option('extra')\n  test('t', executable('t', '../use.c', '../stack.c'))\nendif",
+    }
+    assert project.write(STACK | files).test().expect(0).statuses == {"t": "passed"}
+
+
+@needs("/usr/bin/cmake")
+def test_a_project_that_only_cmake_3_reads_runs_its_own_test_target(project):
+    if b"version 3." not in subprocess.check_output(["/usr/bin/cmake", "--version"]):
+        pytest.skip("needs CMake 3")
+    lists = "get_target_property(use use LOCATION)\nadd_custom_target(check ${use} 5)"
+    project.write(STACK | {"CMakeLists.txt": BARE.replace("3.20", "2.6") + lists})
+    assert project.test().expect(3).blamed == {(*OVERFLOW, "use 5")}
+
+
+def test_the_last_line_fetches_a_submodule_that_a_test_goal_lacks(project):
+    files = {".gitmodules": "path = dep\n", "Makefile": "all: ;\ncheck: dep/t.c ; cc $<", "a.c": ""}
+    last = project.write(files).test().expect(4).output.splitlines()[-1]
+    assert last.endswith("submodule update --init --recursive && sanrig test .")
+
+
+def test_loose_files_get_a_command_that_works(project):
+    project.write({"a.c": "#ifdef A_TEST\nint main(void) {}\n#endif"})
+    assert project.shell(project.test().expect(2).output.splitlines()[-1].strip()) == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "package"),
+    [
+        ("t.c:1:10: fatal error: openssl/sha.h: No such file or directory", "libssl-dev"),
+        ("t.c:1:10: fatal error: 'zlib.h' file not found", "zlib1g-dev"),
+        ("/usr/bin/ld: cannot find -lcmocka: No such file", "libcmocka-dev"),
+        ("-- Could NOT find Doxygen\nCMake Error at x:\n  Could NOT find GTest (missing: A)", "libgtest-dev"),
+        ('meson.build:2:6: ERROR: Dependency "glib-2.0" not found', "libglib2.0-dev"),
+        ('Can\'t exec "autopoint": No such file or directory', "autopoint"),
+        ("/bin/sh: 1: bison: not found", "bison"),
+        ("t.c:1:10: fatal error: own.h: No such file or directory", None),
+    ],
+)
+def test_a_missing_package_is_named(tmp_path, output, package):
+    missing = what_is_missing(Project("make", tmp_path, tmp_path, {}), output)
+    assert (missing and missing.command) == (package and f"sudo apt-get install {package}")
+
+
+@pytest.mark.parametrize(
+    ("files", "tools"),
+    [
+        ({"tox.ini": "[a]\ndeps = six\n[testenv]\ndeps =\n  {[a]deps}\n  py27: mock\nextras = fast"}, {}),
+        ({"tox.toml": '[env_run_base]\ndeps = ["six"]\nextras = ["fast"]'}, {}),
+        ({"noxfile.py": 'def tests(s): s.install("six", "-e", ".[fast]")\ndef lint(s): s.install("ruff")'}, {}),
+        ({}, {"tox": {"legacy_tox_ini": "[testenv]\ndeps = six\nextras = fast"}}),
+        ({"tox.ini": "[testenv]\nextras = fast"}, {"poetry": {"group": {"test": {"dependencies": {"six": "^1"}}}}}),
+    ],
+)
+def test_dependencies_are_read_from_task_runners(project, files, tools):
+    path = project.write(files).path
+    needs = needs_of_tests(Project("package", path, path, {"tool": tools}), ["fast", "docs"])
+    assert (needs.requirements, needs.extras) == (("six",), ("fast",))
+
+
+def test_uvs_development_list_counts_if_there_is_no_other(project):
+    path = project.write({"tox.ini": "broken"}).path
+    pyproject = {"tool": {"uv": {"dev-dependencies": ["six>=1"]}}}
+    assert needs_of_tests(Project("package", path, path, pyproject), []).requirements == ("six>=1",)
+
+
+@needs("dpkg-query")
+@needs_header("zlib.h", "zlib1g-dev")
+def test_a_pipeline_installs_what_the_build_used(project):
+    project.write({"Makefile": "t: t.o\ncheck: t ; ./t", "t.c": "#include <zlib.h>\nint main(void) {}"})
+    project.may_change(".github*").sanrig("build").expect(0)
+    project.sanrig("ci", "github", "--requirement", "https://example.invalid/sanrig.whl").expect(0)
+    lines = Path(project.path, ".github/workflows/sanrig.yml").read_text().splitlines()
+    assert any("install" in line and "zlib1g-dev" in line and "libc6" not in line for line in lines)
+    shutil.rmtree(project.path / ".sanrig")
+    project.sanrig("ci", "github", "--check").expect(0)
