@@ -188,7 +188,8 @@ class _Rounds:
         """Report the findings that the lenient run confirms. Returns the tests that they do not explain."""
         blamed: set[str] = set()
         for finding in suspects:
-            if all(map(lenient.has_passed, finding.tests or filter(self._survey.has_passed, lenient.results))):
+            tests = finding.tests or [test for test in lenient.results if self._survey.has_passed(test)]
+            if all(map(lenient.has_passed, tests)):
                 self._report(finding, strict)
                 blamed.update(finding.tests)
             else:
