@@ -64,6 +64,10 @@ class _Round:
         elif isinstance(event, Problem) or (isinstance(event, SetAside) and event.kind is SetAsideKind.SUPPRESSED):
             self.statements.append(event)
 
+    @property
+    def passed(self) -> set[str]:
+        return {test for test in self.results if self.has_passed(test)}
+
     def has_run(self, test: str) -> bool:
         return test in self.results and self.results[test].status.ran
 
@@ -147,8 +151,7 @@ class _Rounds:
                 self._drop_relied_on(suspects, lenient)
             if self._context.cancelled.is_set():
                 return set()
-            expected = filter(self._survey.has_passed, wanted or self._survey.results)
-            spoiled = {test for test in expected if not strict.has_passed(test)}
+            spoiled = self._survey.passed.intersection(wanted or self._survey.results) - strict.passed
             if self._shared.changes == changes:
                 return self._conclude(strict, lenient, suspects, spoiled)
             suspected = _tests_of(suspects)
@@ -205,7 +208,7 @@ class _Rounds:
         if not broken:
             return
         self._results.set_aside(SetAside(SetAsideKind.STAND_INS, _BROKE_TESTS, tuple(sorted(broken))))
-        if len(allocators) == 1 and broken.issuperset(filter(self._survey.has_passed, self._survey.results)):
+        if len(allocators) == 1 and broken >= self._survey.passed:
             self._plan.drop(allocators[0], Trouble.FAILS_TESTS)
         else:
             pools = f"The pool of {listed(allocators)}" if allocators else "The pools"
