@@ -113,3 +113,12 @@ def test_a_pipeline_installs_what_the_build_used(project):
     assert any("install" in line and "zlib1g-dev" in line and "libc6" not in line for line in lines)
     shutil.rmtree(project.path / ".sanrig")
     project.sanrig("ci", "github", "--check").expect(0)
+
+
+def test_it_is_said_when_the_tests_reach_little_of_the_code(project):
+    files = {f"f{n}.c": f"int f{n + 1}(void);\nint f{n}(void) {{ return f{n + 1}(); }}" for n in range(5)}
+    files |= {"f5.c": "int f5(void) { return 0; }", "t.c": "int F(void);\nint main(void) { return F(); }"}
+    text = "file(GLOB f f*.c)\nadd_library(f ${f})\nadd_executable(t t.c)\ntarget_link_libraries(t f)\nadd_test(t t)"
+    project.cmake(f"{text}\ntarget_compile_definitions(t PRIVATE F=${{F}})", files)
+    assert "only 1 of its 6 source files" in project.test("-D", "F=f5").expect(0).unchecked
+    assert "Most of the code" not in project.test("-D", "F=f2").expect(0).unchecked

@@ -69,15 +69,20 @@ class Chooser:
         known = self._recall()
         first = known or BuildStrategy(self.project)
         opened = self._open(first)
-        if _has_tests(opened) or (known and (not are_needed or _has_unregistered_tests(opened))):
+        if _has_tests(opened) or (known and (not are_needed or self._may_guess(opened))):
             self._announce(first)
             return opened
         strategy, no_tests_error = self._search()
         choice = strategy or BuildStrategy(self.project)
         files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switch])
+        files.remember(self._file.with_suffix(".found"), self._key, strategy is not None)
         if not strategy and are_needed:
             raise no_tests_error
         return self.remembered()
+
+    def _may_guess(self, opened: OpenedBuild) -> bool:
+        """Whether the last search settled for tests that no runner knows, and those are still there."""
+        return bool(files.recall(self._file.with_suffix(".found"), self._key)) and _has_unregistered_tests(opened)
 
     def _search(self) -> tuple[BuildStrategy | None, CannotVouch]:
         """Search for a strategy with tests. Also return the error to raise if there is none."""

@@ -12,31 +12,23 @@ from sanrig.build.project import Project
 _FAILED_DOWNLOAD = re.compile(
     r"(?i)could(n.t| not) resolve host|unable to resolve host|failed to clone|download(ing)? .*failed|download step for"
 )
-# Each finds the name of a header, a library, a package or a program.
-_MISSING = re.compile(
+_MISSING_LIBRARY = re.compile(
     r"""(?x)fatal\ error:\ '?([\w/.+-]+?)'?(?::\ No\ such\ file|\ file\ not\ found)
     |cannot\ find\ -l([\w.+-]+)
     |Could\ NOT\ find\ (\w+)|package\ configuration\ file\ provided\ by\s+"(\w+)"
     |No\ package\ '([\w.+-]+)'\ found|Package\ '?([\w.+-]+)'?(?:,\ required\ by\ \S+|\ was)\ not\ found
-    |ERROR:\ (?:Dependency|Program|C\ \w+\ library)\ ["']([\w.+-]+)["']\ not\ found
-    |Can't\ exec\ "([\w.+-]+)"|(?:sh|make(?:\[\d+\])?):\ (?:\d+:\ |line\ \d+:\ )?([\w+-]+):
-      \ (?:(?:command\ )?not\ found|No\ such)
-    |possibly\ undefined\ macro:\ (AX|AM_GNU_GETTEXT|AM_ICONV|PKG|LT|AC_PROG_LIBTOOL)"""
+    |ERROR:\ (?:Dependency|C\ [\w ]*library)\ ["']([\w.+-]+)["']\ not\ found"""
+)
+_MISSING_TOOL = re.compile(
+    r"""(?x)Could\ NOT\ find\ (\w+)|ERROR:\ Program\ '([\w+-]+)'\ not\ found|Can't\ exec\ "([\w+-]+)"
+    |:\ ([\w+-]+):\ (?:command\ )?not\ found|make(?:\[\d+\])?:\ ([\w+-]+):\ No\ such
+    |possibly\ undefined\ macro:\ (AX_|AM_GNU_GETTEXT|AM_ICONV|PKG_|LT_|AC_PROG_LIBTOOL)"""
 )
 # Debian's and Ubuntu's packages, each with what it provides: in lower case, and without "lib", folders or suffixes.
-_PACKAGES = {
-    "autoconf-archive": "ax",
-    "autopoint": "autopoint am_gnu_gettext am_iconv",
-    "bison": "bison yacc",
+_LIBRARIES = {
     "catch2": "catch2 catch",
     "check": "check",
     "doctest-dev": "doctest",
-    "doxygen": "doxygen",
-    "flex": "flex lex",
-    "gettext": "gettext msgfmt",
-    "gperf": "gperf",
-    "gtk-doc-tools": "gtkdocize",
-    "help2man": "help2man",
     "libboost-all-dev": "boost",
     "libbsd-dev": "bsd",
     "libbz2-dev": "bz2 bzip2 bzlib",
@@ -62,17 +54,28 @@ _PACKAGES = {
     "libreadline-dev": "readline",
     "libsqlite3-dev": "sqlite3",
     "libssl-dev": "ssl openssl crypto",
-    "libtool": "tool toolize lt ac_prog_libtool",
     "libuv1-dev": "uv",
     "libxml2-dev": "xml xml2 xml-2",
     "libyaml-dev": "yaml yaml-0",
     "libzstd-dev": "zstd",
-    "nasm": "nasm",
-    "pkg-config": "pkg pkg-config pkgconfig",
     "python3-dev": "python",
+    "zlib1g-dev": "z zlib",
+}
+_TOOLS = {
+    "autoconf-archive": "ax_",
+    "autopoint": "autopoint am_gnu_gettext am_iconv",
+    "bison": "bison yacc",
+    "doxygen": "doxygen",
+    "flex": "flex lex",
+    "gettext": "gettext msgfmt",
+    "gperf": "gperf",
+    "gtk-doc-tools": "gtkdocize",
+    "help2man": "help2man",
+    "libtool": "toolize lt_ ac_prog_libtool",
+    "nasm": "nasm",
+    "pkg-config": "pkg_ pkg-config pkgconfig",
     "ruby": "ruby",
     "texinfo": "makeinfo",
-    "zlib1g-dev": "z zlib",
 }
 
 
@@ -102,16 +105,13 @@ def what_is_missing(project: Project, output: str, is_build: bool = True) -> Mis
 def _missing_package(output: str) -> Missing | None:
     """CMake mentions optional packages too, so only what follows the first error counts."""
     error = re.search(r"(?m)^CMake Error", output)
-    match = _MISSING.search(output, error.start() if error else 0)
-    if not match:
-        return None
-    name = next(filter(None, match.groups()))
-    key = re.split(r"[/.]", name.lower().removeprefix("lib"))[0]
-    package = next((package for package, names in _PACKAGES.items() if key in names.split()), None)
-    if package:
-        return Missing(
-            f"{name} is missing. On Debian and Ubuntu it is in {package}.", f"sudo apt-get install {package}"
-        )
+    for pattern, packages in ((_MISSING_LIBRARY, _LIBRARIES), (_MISSING_TOOL, _TOOLS)):
+        match = pattern.search(output, error.start() if error else 0)
+        name = next(filter(None, match.groups())) if match else ""
+        key = re.split(r"[/.]", name.lower().removeprefix("lib"))[0]
+        if package := next((package for package, names in packages.items() if key in names.split()), None):
+            hint = f"{name} is missing. On Debian and Ubuntu it is in {package}."
+            return Missing(hint, f"sudo apt-get install {package}")
     return None
 
 

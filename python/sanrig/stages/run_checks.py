@@ -17,6 +17,7 @@ from sanrig.execute.context import RunContext
 from sanrig.execute.executor import Executor
 from sanrig.frameworks.suite import Suite
 from sanrig.proof import instrumentation, reached
+from sanrig.proof.little_reached import little_reached
 from sanrig.stages.discovery import Found
 from sanrig.stages.pool_hints import state_hidden_pools
 
@@ -66,6 +67,10 @@ def check_reached(executor: Executor, found: Found, suites: Sequence[Suite], res
         events += reached.unstarted_programs(list(executor.jobs), build)
     for event in events:
         context.emit(event)
+    if _are_whole(found.suites, suites) and not results.fails_run:
+        text = little_reached(build, executor.jobs, [suite.name for suite in suites])
+        if text:
+            context.unchecked(text)
 
 
 def _are_whole(found: Sequence[Suite], suites: Sequence[Suite]) -> bool:
