@@ -9,7 +9,6 @@
 #include "core/trace_span.h"
 
 namespace tenon {
-namespace {
 
 // The plugins that a session can use. At most one has a device.
 struct Providers {
@@ -35,6 +34,8 @@ struct Providers {
     }
   }
 };
+
+namespace {
 
 uint64_t next_session_number() {
   static std::atomic<uint64_t> sessions = 0;

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from support import ROOT, Project
 
+UNITY = "CMAKE_UNITY_BUILD=ON"  # compiles the library in about a third of the time
+
 
 def copy_tenon(folder):
     """Copies what tenon is built from, in the repository's layout."""

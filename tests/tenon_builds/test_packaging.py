@@ -11,12 +11,12 @@ from uv import find_uv_bin
 
 from support import ROOT, needs
 
-from .copies import copy_tenon, run
+from .copies import UNITY, copy_tenon, run
 
 pytestmark = [pytest.mark.slow, needs("c++")]
 
 UV = find_uv_bin()
-UNOPTIMIZED = "--config-setting=cmake.build-type=None"  # halves the time where only the packaging matters
+QUICK = ("-Ccmake.build-type=None", f"-Ccmake.define.{UNITY}")  # for where only the packaging matters
 
 USE_TENON = """
 import numpy, onnx, tenon.backend
@@ -66,7 +66,7 @@ def test_install_from_a_git_url(tmp_path):
     git = ["git", "-C", sources, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=tenon"]):
         run(*git, *command)
-    install(f"tenon @ git+{sources.as_uri()}#subdirectory=csrc", tmp_path / "site", UNOPTIMIZED)
+    install(f"tenon @ git+{sources.as_uri()}#subdirectory=csrc", tmp_path / "site", *QUICK)
     shutil.rmtree(sources)
     check_installed(tmp_path / "site")
 

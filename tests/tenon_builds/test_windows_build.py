@@ -6,7 +6,7 @@ import pytest
 
 from support.wine import needs_wine, shared_prefix
 
-from .copies import as_cmake_project, copy_tenon, places, run
+from .copies import UNITY, as_cmake_project, copy_tenon, places, run
 
 pytestmark = [pytest.mark.slow, needs_wine]
 
@@ -34,7 +34,7 @@ def project(tmp_path_factory):
 @pytest.fixture(scope="module")
 def verdict(project, wine):
     toolchain = project.path / "cmake/toolchains/mingw-x86_64.cmake"
-    return project.test("-p", "debug", "--toolchain", toolchain, env=wine)
+    return project.test("-p", "debug", "--toolchain", toolchain, "-D", UNITY, env=wine)
 
 
 def test_native_tests_pass(verdict):

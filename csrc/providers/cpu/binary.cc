@@ -147,7 +147,7 @@ Tensor where(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kBinaryOperators[] = {
     {"Add", on_numbers<plus>, {2, 2}},
     {"And", on_booleans<both>, {2, 2}},
     {"Div", on_numbers<divide>, {2, 2}},
@@ -171,6 +171,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> binary_operators() { return kOperators; }
+std::span<const Operator> binary_operators() { return kBinaryOperators; }
 
 }  // namespace tenon::cpu

@@ -100,12 +100,12 @@ Tensor conv(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConvolutionOperators[] = {
     {"Conv", conv, {2, 3}, "auto_pad dilations group kernel_shape pads strides"},
 };
 
 }  // namespace
 
-std::span<const Operator> convolution_operators() { return kOperators; }
+std::span<const Operator> convolution_operators() { return kConvolutionOperators; }
 
 }  // namespace tenon::cpu

@@ -59,7 +59,7 @@ Tensor range(Call& call) {
   });
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kCreationOperators[] = {
     {"Constant", constant, {0, 0}, "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", constant_of_shape, {1, 1}, "value"},
     {"Range", range, {3, 3}, "stash_type"},  // which concerns only 16-bit floats
@@ -67,6 +67,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> creation_operators() { return kOperators; }
+std::span<const Operator> creation_operators() { return kCreationOperators; }
 
 }  // namespace tenon::cpu

@@ -119,13 +119,13 @@ Tensor gemm(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMatrixOperators[] = {
     {"Gemm", gemm, {2, 3}, "alpha beta transA transB"},
     {"MatMul", matmul, {2, 2}},
 };
 
 }  // namespace
 
-std::span<const Operator> matrix_operators() { return kOperators; }
+std::span<const Operator> matrix_operators() { return kMatrixOperators; }
 
 }  // namespace tenon::cpu

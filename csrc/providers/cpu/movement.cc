@@ -216,7 +216,7 @@ Tensor pad(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMovementOperators[] = {
     {"Concat", concat, {1, kAny}, "axis"},
     {"Expand", expand, {2, 2}},
     {"Gather", gather, {2, 2}, "axis"},
@@ -229,6 +229,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> movement_operators() { return kOperators; }
+std::span<const Operator> movement_operators() { return kMovementOperators; }
 
 }  // namespace tenon::cpu

@@ -138,7 +138,7 @@ Tensor local_response_normalization(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationOperators[] = {
     {"BatchNormalization", batch_normalization, {5, 5}, "epsilon momentum training_mode", 1, 7},
     {"LayerNormalization", layer_normalization, {2, 3}, "axis epsilon stash_type", 3},
     {"LogSoftmax", softmax<true>, {1, 1}, "axis"},
@@ -148,6 +148,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> normalization_operators() { return kOperators; }
+std::span<const Operator> normalization_operators() { return kNormalizationOperators; }
 
 }  // namespace tenon::cpu

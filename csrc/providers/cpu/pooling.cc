@@ -113,13 +113,13 @@ Tensor average_pool(Call& call) {
   return y;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kPoolingOperators[] = {
     {"AveragePool", average_pool, {1, 1}, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"MaxPool", max_pool, {1, 1}, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", 2},
 };
 
 }  // namespace
 
-std::span<const Operator> pooling_operators() { return kOperators; }
+std::span<const Operator> pooling_operators() { return kPoolingOperators; }
 
 }  // namespace tenon::cpu

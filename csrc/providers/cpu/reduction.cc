@@ -153,7 +153,7 @@ Tensor arg_min(Call& call) { return arg_extreme(call, false); }
 
 constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_axes";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"ArgMax", arg_max, {1, 1}, "axis keepdims select_last_index"},
     {"ArgMin", arg_min, {1, 1}, "axis keepdims select_last_index"},
     {"GlobalAveragePool", global_pool<Mean>},
@@ -168,6 +168,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
 
 }  // namespace tenon::cpu

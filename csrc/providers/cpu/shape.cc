@@ -100,7 +100,7 @@ Tensor unsqueeze(Call& call) {
   return x.reshaped(shape);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"Dropout", dropout, {1, 3}, "ratio seed", 2, 7},
     {"Flatten", flatten, {1, 1}, "axis"},
     {"Identity", identity},
@@ -113,6 +113,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeOperators; }
 
 }  // namespace tenon::cpu

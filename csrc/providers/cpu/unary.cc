@@ -24,7 +24,7 @@ Tensor on_floats(Call& call) {
 }
 
 template <const auto& function>
-Tensor on_numbers(Call& call) {
+Tensor on_each_number(Call& call) {
   return visit_number(call.input(0).dtype(), [&]<class T>(T) { return map<T>(call, function); });
 }
 
@@ -86,8 +86,8 @@ Tensor cast_to(const Call& call, DType dtype) {
 Tensor cast(Call& call) { return cast_to(call, dtype_from_onnx(call.integer("to"))); }
 Tensor cast_like(Call& call) { return cast_to(call, call.input(1).dtype()); }
 
-constexpr Operator kOperators[] = {
-    {"Abs", on_numbers<absolute>},
+constexpr Operator kUnaryOperators[] = {
+    {"Abs", on_each_number<absolute>},
     {"Cast", cast, {1, 1}, "to saturate round_mode"},  // the last two concern only 8-bit floats
     {"CastLike", cast_like, {2, 2}, "saturate round_mode"},
     {"Ceil", on_floats<ceilf>},
@@ -102,10 +102,10 @@ constexpr Operator kOperators[] = {
     {"HardSwish", on_floats<hard_swish>},
     {"LeakyRelu", leaky_relu, {1, 1}, "alpha"},
     {"Log", on_floats<logf>},
-    {"Neg", on_numbers<negate>},
+    {"Neg", on_each_number<negate>},
     {"Not", logical_not},
     {"Reciprocal", on_floats<reciprocal>},
-    {"Relu", on_numbers<relu>},
+    {"Relu", on_each_number<relu>},
     {"Sigmoid", on_floats<sigmoid>},
     {"Sin", on_floats<sinf>},
     {"Softplus", on_floats<softplus>},
@@ -115,6 +115,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> unary_operators() { return kOperators; }
+std::span<const Operator> unary_operators() { return kUnaryOperators; }
 
 }  // namespace tenon::cpu
