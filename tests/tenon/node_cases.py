@@ -35,7 +35,9 @@ def load(cache_folder):
         data = path.read_bytes()
     else:
         plain = {name: value for name, value in os.environ.items() if name not in ("LD_PRELOAD", "PYTHONMALLOC")}
-        command = [sys.executable, "-W", "ignore", __file__]
+        plain["PYTHONPATH"] = os.pathsep.join(sys.path)
+        # Without -S, the environment's start-up hook would load the sanitizer again.
+        command = [sys.executable, "-S", "-W", "ignore", __file__]
         data = subprocess.run(command, env=plain, stdout=subprocess.PIPE, check=True).stdout
         if path:
             draft = path.with_suffix(f".{os.getpid()}")
