@@ -1,11 +1,6 @@
 # shellcheck shell=bash
-# Sourced by .ci/run: a browser, a GitLab pipeline runner, a workflow linter and the SARIF schema, for the slow tests.
+# Sourced by .ci/run: a GitLab pipeline runner, a workflow linter and the SARIF schema, for the slow tests.
 pipeline_tools="${XDG_CACHE_HOME:-$HOME/.cache}/sanrig-ci/pipelines"
-
-if ! dpkg -s chromium chromium-driver rsync >/dev/null 2>&1; then
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq chromium chromium-driver rsync >/dev/null
-fi
 
 if [ ! -f "$pipeline_tools/ready-1" ]; then
   rm -rf "$pipeline_tools"
