@@ -181,9 +181,14 @@ PACKAGE = {
 }
 
 
+@pytest.fixture(scope="module")
+def package_archive(tmp_path_factory):
+    return archived(tmp_path_factory.mktemp("package"), lambda project: project.write(PACKAGE))
+
+
 @pytest.mark.slow
-def test_a_package_brings_its_environment(tmp_path, project):
-    archive, original = archived(tmp_path, lambda target: target.write(PACKAGE))
+def test_a_package_brings_its_environment(package_archive, tmp_path, project):
+    archive, original = package_archive
     offline = {"UV_OFFLINE": "1", "UV_CACHE_DIR": str(tmp_path / "empty")}
     run = project.write(PACKAGE).test("--archive", archive, env=offline).expect(3)
     assert run.blamed == {
@@ -195,8 +200,8 @@ def test_a_package_brings_its_environment(tmp_path, project):
 
 
 @pytest.mark.slow
-def test_an_archive_of_the_first_release_gets_new_helpers(tmp_path, project):
-    archive, _ = archived(tmp_path, lambda target: target.write(PACKAGE))
+def test_an_archive_of_the_first_release_gets_new_helpers(package_archive, tmp_path, project):
+    archive, _ = package_archive
     older = tmp_path / "older.zip"
     with zipfile.ZipFile(archive) as source, zipfile.ZipFile(older, "w") as target:
         for member in source.infolist():

@@ -89,6 +89,7 @@ def test_a_gitlab_pipeline_gives_the_single_runs_report(project, tmp_path):
     commit(project)
 
     locally = ("--force-shell-executor", "--shell-isolation", "--no-color", "--home", tmp_path)
+    locally += ("--variable", "PIP_COMPILE=false")  # four jobs would each compile every module that they install
     output = run(project, "gitlab-ci-local", *locally).expect(1).output
     merged = Run(3, output, read(project.path / ".sanrig-ci" / "report"))
     assert merged.blamed == RING_BUGS, output

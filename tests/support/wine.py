@@ -31,8 +31,9 @@ def shared_prefix(config):
 def new_prefix(config):
     """Its variables. With the server kept running, a program starts in milliseconds."""
     prefix = tempfile.mkdtemp(prefix="sanrig-wine-")
-    dialogs = "winedbg.exe,winemenubuilder.exe,mscoree,mshtml=d"
-    variables = {"WINEPREFIX": prefix, "WINEDEBUG": "-all", "WINEDLLOVERRIDES": dialogs}
+    # These would show dialogs. winebus would poll for game controllers for as long as the prefix is up.
+    disabled = "winedbg.exe,winemenubuilder.exe,mscoree,mshtml,winebus.sys=d"
+    variables = {"WINEPREFIX": prefix, "WINEDEBUG": "-all", "WINEDLLOVERRIDES": disabled}
 
     def call(*command, check=True):
         nothing = subprocess.DEVNULL

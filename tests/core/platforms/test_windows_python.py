@@ -84,7 +84,7 @@ def test_a_ctest_project_gets_its_verdicts(windows, tmp_path):
 def test_an_asan_module_imports_only_with_sanrig_and_reports_its_bug(windows, project, tmp_path):
     shutil.copy(PROJECTS / "windows/grid.c", project.copy("windows_package").path)
     run = windows.sanrig(project, "test", "-j", "1").expect(3)
-    assert list(run.statuses.values()) == ["passed", "finding"]
+    assert list(run.statuses.values()) == ["finding", "passed"]
     assert run.blamed == {("heap-buffer-overflow", "grid_cell", "tests/test_grid.py::test_past_the_end")}
     assert run.findings[0]["location"] == {"file": "grid.c", "line": 5, "function": "grid_cell"}
 
