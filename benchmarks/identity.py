@@ -52,10 +52,6 @@ class Caught:
     def ids(self) -> set[str]:
         return {finding.id for finding in self.findings}
 
-    @property
-    def v1_ids(self) -> set[str]:
-        return {name for finding in self.findings for name in finding.v1_ids}
-
     def excuses(self, other: "Caught") -> bool:
         """With this bug recorded, a run with the other would be green."""
         entries = (KnownFinding(found.id, calls=found.calls, sites=found.sites, blocks=()) for found in self.findings)
@@ -157,8 +153,6 @@ def row(name: str, groups: Sequence[Sequence[Caught]]) -> str:
         percent(bugs, lambda caught: len(caught.ids) > 1),
         len(on_a_stack),
         percent(on_a_stack, lambda caught: len(caught.ids) > 1),
-        percent(pairs, lambda pair: not pair[0].v1_ids <= pair[1].v1_ids and not pair[1].v1_ids <= pair[0].v1_ids),
-        percent(bugs, lambda caught: len(caught.v1_ids) > 1),
     )
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -176,8 +170,8 @@ def main() -> None:
             places = {f.id: f"{f.kind}:{f.location and f.location.function}:{f.id[:4]}" for f in caught.findings}
             print(caught.bug.name, *sorted(places.values()))
     print("| Library | Bugs | Pairs | Judged apart | No id in common | Split ", end="")
-    print("| On a stack | Split of those | v1: apart | v1: split |")
-    print("|---" * 10 + "|")
+    print("| On a stack | Split of those |")
+    print("|---" * 8 + "|")
     for name, group in results.items():
         print(row(name, [group]))
     print(row("all", list(results.values())))

@@ -99,7 +99,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     if not os.environ.get("PATH"):  # gcc would not find its assembler and linker
         os.environ["PATH"] = os.defpath
-    # Importing makes many objects and no garbage. The collector took a sixth of a short run.
+    # Importing makes many objects and no garbage, so collecting would only slow the start.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     sys.exit(_run(arguments))

@@ -1,6 +1,6 @@
 """`@frozen`: a dataclass that is compared and hashed by value, and is quick to define.
 
-`@dataclass(frozen=True)` compiles six methods for each class, which was a fifth of a short run. This compiles only
+`@dataclass(frozen=True)` compiles six methods for each class, which slows every start. This compiles only
 `__init__`, and leaves it to mypy to refuse assignments. Classes that `sanrig.api` hands out use the standard form.
 """
 
