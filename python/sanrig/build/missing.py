@@ -103,13 +103,17 @@ def what_is_missing(project: Project, output: str, is_build: bool = True) -> Mis
 
 
 def _missing_package(output: str) -> Missing | None:
-    """CMake mentions optional packages too, so only what follows the first error counts."""
+    """Find a missing library or tool in the output.
+
+    CMake mentions optional packages too, so only what follows the first error counts.
+    """
     error = re.search(r"(?m)^CMake Error", output)
     for pattern, packages in ((_MISSING_LIBRARY, _LIBRARIES), (_MISSING_TOOL, _TOOLS)):
         match = pattern.search(output, error.start() if error else 0)
         name = next(filter(None, match.groups())) if match else ""
         key = re.split(r"[/.]", name.lower().removeprefix("lib"))[0]
-        if package := next((package for package, names in packages.items() if key in names.split()), None):
+        package = next((package for package, names in packages.items() if key in names.split()), None)
+        if package:
             hint = f"{name} is missing. On Debian and Ubuntu it is in {package}."
             return Missing(hint, f"sudo apt-get install {package}")
     return None

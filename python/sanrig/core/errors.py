@@ -19,7 +19,7 @@ class SanrigError(Exception):
     exit_code = ExitCode.CANNOT_VOUCH
 
     def __init__(self, message: str, hint: str = "", *, run_first: str = "", add_options: str = "") -> None:
-        """The keywords give the way on: a shell command to run before sanrig, or options to add to it."""
+        """Create the error. The keywords say how to go on: a shell command to run before sanrig, or options to add."""
         super().__init__(message)
         self.message = message
         self.hint = hint

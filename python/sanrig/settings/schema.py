@@ -17,7 +17,7 @@ Mebibytes = NewType("Mebibytes", int)
 
 
 def parse_size(text: str) -> int:
-    """In MiB, from 512, 512M or 2G. 0 if it is none of these."""
+    """Return the MiB in a size such as 512, 512M or 2G, or 0 if the text is no size."""
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([MG]?)(?:I?B)?", text.strip().upper())
     if not match:
         return 0

@@ -36,7 +36,7 @@ FAILS_ANYWAY = "It fails without sanrig too."
 FAILS_ONLY_CHECKED = "It fails only under the checker, and passes in a plain build."
 _OVERFLOWS_ANYWAY = "This recursion ends, but it also overflows the stack in a plain build."
 _NOT_TRIED = "It passes with a larger stack. A plain build would tell whether the usual stack is enough without ASan."
-_TOLD_CRASH = re.compile(r"Segmentation fault|signal 11|\b139\b")
+_CRASH_MESSAGE = re.compile(r"Segmentation fault|signal 11|\b139\b")
 _IFUNC = r"\bifunc *\(|gnu_indirect_function"
 _IFUNC_HINT = (
     "The loader calls an ifunc resolver before the sanitizer has started. Mark each resolver, and what it calls, with "
@@ -59,7 +59,7 @@ def judge_tests(context: RunContext, results: Results, seen: History) -> None:
         context.emit(Remark(f"The plain build did not work, so it tells nothing. {error.message}"))
     finally:
         for doubt in results.doubts:
-            _settle(doubt, plain, results)
+            _judge_overflow(doubt, plain, results)
         for result in failed:
             _judge_failure(result, plain.get(result.id), context, results)
         session.publish(results, context)
@@ -95,7 +95,10 @@ def judge_build(request: Request, failure: StepFailed) -> str:
 
 
 def _lacks_something(result: TestResult, context: RunContext, results: Results) -> bool:
-    """A goal that builds its tests fails as a test does, and a missing package or submodule is no fault of theirs."""
+    """Report a package or submodule that a failed test lacks, and return whether there is one.
+
+    A goal that builds its tests fails as a test does, and what is missing is no fault of theirs.
+    """
     missing = what_is_missing(context.build.project, result.output, is_build=False)
     if missing:
         command = next_command(context.request, missing.command)
@@ -156,7 +159,10 @@ def _run_plainly(context: RunContext, names: set[str], seen: History) -> dict[st
 
 
 def _needed(suites: Sequence[Suite], names: set[str]) -> list[Suite]:
-    """The named tests. One that shares a process, or that a recipe starts, may depend on those before it."""
+    """Narrow the suites to the named tests and those that they may depend on.
+
+    A test that shares a process, or that a recipe starts, may depend on those before it.
+    """
     programs = {name.partition("::")[0] for name in names}
     listed = {test.id for suite in suites for test in suite.listed}
     whole = {suite for suite in suites if suite.together and any(test.id in names for test in suite.tests)}
@@ -179,12 +185,15 @@ def _judge_failure(result: TestResult, plain: TestResult | None, context: RunCon
 
 
 def _has_crashed_silently(result: TestResult) -> bool:
-    """Under a runner, only a shell or Make may have seen the crash."""
-    return result.status is Status.CRASHED or _TOLD_CRASH.search(result.output) is not None
+    """Return whether the test crashed. Under a runner, only a shell or Make may have seen the crash."""
+    return result.status is Status.CRASHED or _CRASH_MESSAGE.search(result.output) is not None
 
 
-def _settle(doubt: Doubt, plain: Mapping[str, TestResult], results: Results) -> None:
-    """A test that fails its own checks in both builds has not overflowed in either."""
+def _judge_overflow(doubt: Doubt, plain: Mapping[str, TestResult], results: Results) -> None:
+    """Report a stack overflow that a remedy cured, unless the plain build shows that the checker caused it.
+
+    A test that fails its own checks in both builds has not overflowed in either.
+    """
     outcomes = {test: plain[test.id].status for test in doubt.tests if test.id in plain}
     finding = replace(doubt.finding, note="")
     if not outcomes:

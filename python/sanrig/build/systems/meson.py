@@ -150,7 +150,7 @@ class MesonTests:
 
 
 def _is_root(folder: Path) -> bool:
-    """Each subfolder has a meson.build too, but only the top one calls project()."""
+    """Return whether this is the top folder. Each subfolder has a meson.build too, but only one calls project()."""
     path = folder / "meson.build"
     return path.is_file() and re.search(rb"(?m)^[^#\n]*\bproject\s*\(", path.read_bytes()) is not None
 

@@ -32,7 +32,10 @@ def declared_for_tests(project: Project) -> Declared:
 
 
 def declared_for_development(project: Project) -> list[str]:
-    """These lists also name linters and the like, so they count only if nothing is declared for the tests."""
+    """Return the development dependencies.
+
+    These lists also name linters and the like, so they count only if nothing is declared for the tests.
+    """
     tools = project.pyproject.get("tool", {})
     lines = [
         *_strings(_at(tools, "uv", "dev-dependencies")),
@@ -85,7 +88,7 @@ def _nox_installs(noxfile: Path) -> Iterator[str]:
 
 
 def _requirement(line: str, root: Path) -> Iterator[str]:
-    """Lines for particular environments, and the package itself, are left out."""
+    """Yield a line's argument for pip. Lines for particular environments, and the package itself, are left out."""
     if listing := re.fullmatch(r"-r *(?:\{tox_?(?:inidir|root)\}/)?([^{]+)", line):
         yield f"--requirements={root / listing[1]}"
     elif _REQUIREMENT.fullmatch(line):
@@ -98,7 +101,7 @@ def _own_extras(line: str) -> list[str]:
 
 
 def _strings(value: Any) -> list[str]:
-    """The texts in a list, or the keys of a table."""
+    """Return the texts in a list, or the keys of a table."""
     items = value if isinstance(value, list | dict) else ()
     return [item.strip() for item in items if isinstance(item, str) and item.strip()]
 
