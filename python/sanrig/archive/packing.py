@@ -62,6 +62,8 @@ def pack(request: Request, build: Build, path: Path) -> None:
 def _prepare(build: Build) -> None:
     """Compile and generate now whatever a test run would."""
     inside_install.preload_library(build.tree, build.toolchain)
+    if build.profile.pools:
+        inside_install.pools_library(build.tree, build.toolchain)
     if build.installed and build.interpreter and build.profile.finds_leaks:
         inside_install.leak_module_obstacle(build.tree, build.toolchain, build.interpreter)
     if (build.profile.checkers and not build.profile.cuda) or build.toolchain.arch:

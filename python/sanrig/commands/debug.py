@@ -7,7 +7,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from sanrig.build.identify import identify
+from sanrig.checkers.pools.facts import last_stand_ins
 from sanrig.commands import lookup, options
 from sanrig.commands.env import only_profile
 from sanrig.commands.help import FOLDERS
@@ -25,6 +26,7 @@ from sanrig.core.masking import Secrets
 from sanrig.core.model import Finding, Invocation, Stack
 from sanrig.core.process.sealing import sealed
 from sanrig.engine.planning.selection import matches_name, select
+from sanrig.findings.pool_frames import pool_of
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.fixing import debuggers, started
 from sanrig.fixing.debuggers import Breakpoint, DebugSession, Place
@@ -127,7 +129,8 @@ def _debug(
         debugged = DebugSession(plan.test.invocation, plan.test.env, stop, Path(scratch), tuple(options))
         for process in plan.set_up:
             process.run()
-        code = run_in_foreground(debuggers.command_line(debugger, debugged), cwd=plan.test.invocation.folder)
+        with last_stand_ins(prepared.build.tree.inside) if finding and pool_of(finding.stacks) else nullcontext():
+            code = run_in_foreground(debuggers.command_line(debugger, debugged), cwd=plan.test.invocation.folder)
         for process in plan.clean_up:
             process.run()
     return code

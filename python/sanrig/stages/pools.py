@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from sanrig.build.own_code import LIBRARY, OwnCode, compile_own
+from sanrig.build.injection.inside_install import pools_library
 from sanrig.checkers.pools.facts import PoolMode, SharedFacts, Trouble, described_functions, shared_facts
 from sanrig.checkers.pools.plan import FunctionChoice, PoolPlan
 from sanrig.core.events import Detail, Emit, Event, Progress, Remark
@@ -19,20 +19,13 @@ from sanrig.engine.attempt import Outcome
 from sanrig.engine.results import Results
 from sanrig.execute import session
 from sanrig.execute.context import RunContext
-from sanrig.findings.pool_frames import POOL_CALL, POOLS_LIBRARY, pool_of
+from sanrig.findings.pool_frames import POOL_CALL, pool_of
 from sanrig.frameworks.suite import Test
 from sanrig.stages.pool_hints import likely_pools, listed
 from sanrig.stages.reproduce import reproduce_command
 
 MOST_ROUNDS = 12  # each but the last proves a fact wrong
 MOST_APART = 8  # pools that are tried one at a time
-_FLAGS = (
-    *(*LIBRARY, "-O2", "-w", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden", "-fno-stack-protector"),
-    *("-fno-omit-frame-pointer", "-fno-builtin"),
-    "-mgeneral-regs-only",  # the project's vector arguments pass through it
-    "-ldl",
-)
-CODE = OwnCode(POOLS_LIBRARY, ("pools/*.c",), _FLAGS)
 _BROKE_TESTS = "The test went wrong with stand-ins for its pools' slots, so it depends on where they lie."
 
 # Runs these tests, or for None all that were selected. It takes a name for the logs, and a listener.
@@ -43,7 +36,7 @@ Rerun = Callable[[Set[str] | None, str, Emit], None]
 def surveying(context: RunContext) -> Iterator["PoolCheck"]:
     """Watch the processes that start meanwhile."""
     build, choice = context.build, FunctionChoice(context.request.settings.pool_functions)
-    compile_own(build.tree, build.toolchain, CODE)
+    pools_library(build.tree, build.toolchain)
     with shared_facts(build.tree.inside, choice.identifiers) as shared:
         yield PoolCheck(context, shared, choice)
 
@@ -178,9 +171,12 @@ class _Rounds:
 
         A test that needs what the access finds in the real pool makes that access on purpose.
         """
-        for finding in (finding for finding in suspects if not finding.leak):
-            if any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
-                self._plan.drop(pool_of(finding.stacks) or "", Trouble.NEEDS_REAL_SLOTS)
+        for finding in suspects:
+            allocator = pool_of(finding.stacks) or ""
+            if finding.leak:
+                self._plan.drop_unless_released(allocator)
+            elif any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
+                self._plan.drop(allocator, Trouble.NEEDS_REAL_SLOTS)
 
     def _was_fatal_before(self, finding: Finding) -> bool:
         """Return whether ASan ended one of the finding's tests in the survey, perhaps at this very bug."""

@@ -59,7 +59,7 @@ def test_each_bug_has_the_kind_that_it_would_have_with_malloc(project, compiler)
 def test_correct_code_is_not_blamed(project, compiler):
     run = project.copy("pools/correct").test("--pools", env=compiler).expect(0)
     assert set(run.statuses.values()) == {"passed"}
-    for name in ("append_bytes", "push_value", "one_more", "instance_of", "spawn"):
+    for name in ("append_bytes", "push_value", "one_more", "instance_of", "spawn", "take_checked"):
         assert f"The pool of {name}, which was dropped" in run.unchecked
     assert "Leaks in the pool of take_abandoned" in run.unchecked
     assert "Uses of a slot after back_to" in run.unchecked
@@ -90,6 +90,15 @@ def test_the_setting_the_baseline_and_the_plain_run(project):
     assert "names slise" in project.test("--pools").expect(4).output
     project.write({"sanrig.toml": 'pool-functions = ["sl ice"]'})
     assert "no function's name" in project.test("--pools").expect(2).output
+
+
+@needs("gdb")
+def test_the_debugger_stops_at_the_bug(project):
+    source = f"{ARENA}int main(void) {{ return overrun(); }}"
+    project.cmake("add_executable(t t.c)\nadd_test(NAME t COMMAND t)", {"t.c": source})
+    (finding,) = project.write({"sanrig.toml": 'pool-functions = ["slice"]'}).test("--pools").expect(3).findings
+    output = project.sanrig("debug", finding["id"], "--", "-batch", "-nx", "-ex", "print *first@2").expect(0).output
+    assert '$1 = "ab"' in output
 
 
 def test_it_needs_the_address_sanitizer(project):

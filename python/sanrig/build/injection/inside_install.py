@@ -16,10 +16,18 @@ from sanrig.build.shared_cache import share_package_bytecode
 from sanrig.build.tree import Tree
 from sanrig.core import files, owned
 from sanrig.core.errors import UsageError
+from sanrig.findings.pool_frames import POOLS_LIBRARY
 from sanrig.inside.leaks import compiling
 from sanrig.inside.protocol import Host, WorkerSettings
 from sanrig.toolchain import Toolchain
 
+_POOLS_FLAGS = (
+    *(*LIBRARY, "-O2", "-w", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE", "-fvisibility=hidden", "-fno-stack-protector"),
+    *("-fno-omit-frame-pointer", "-fno-builtin"),
+    "-mgeneral-regs-only",  # the project's vector arguments pass through it
+    "-ldl",
+)
+_POOLS = OwnCode(POOLS_LIBRARY, ("pools/*.c",), _POOLS_FLAGS)
 _PRELOAD = OwnCode(
     "libsanrig-preload.so", ("native/preload.c", "native/state_watch.c", "native/state.c"), (*LIBRARY, "-O2", "-ldl")
 )
@@ -65,6 +73,11 @@ def preload_library(tree: Tree, toolchain: Toolchain) -> Path | None:
         with suppress(DoesNotCompile):
             return compile_own(tree, toolchain, _PRELOAD)
     return None
+
+
+def pools_library(tree: Tree, toolchain: Toolchain) -> Path:
+    """Compile the library that the binaries of a --pools build load while they are tested."""
+    return compile_own(tree, toolchain, _POOLS)
 
 
 def python_preloads(tree: Tree, toolchain: Toolchain, sanitizers: Collection[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import c_int32, c_int64, c_uint32, c_uint64
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from sanrig.core.model import Frame
 
+FACTS, LAST_FACTS = "pool-facts", "pool-facts-last"
 FACT_LIMIT = 1 << 15
 NAMES_LIMIT = 4096
 
@@ -50,9 +52,9 @@ class Fact(ctypes.Structure):
         *_fields(c_int32, "role is_claimed allocator_tries release_tries slot_argument pool_argument allocator"),
         *_fields(c_uint32, "size_arguments scale extra header step pinned_arguments"),
         ("sample", c_uint32 * 6),
-        *_fields(c_uint32, "size_fields signature is_named borrows"),
+        *_fields(c_uint32, "size_fields signature is_named tells_size borrows"),
         *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),
-        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded is_paused trouble"),
+        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded has_released_stand_in is_paused trouble"),
     )
 
 
@@ -70,7 +72,7 @@ def shared_facts(folder: Path, names: Iterable[str]) -> Iterator[SharedFacts]:
 
     `names` are identifiers that the survey tries harder on.
     """
-    path = folder / "pool-facts"
+    path = folder / FACTS
     path.unlink(missing_ok=True)  # a process of an earlier run may still have it mapped
     (folder / "pool-functions").write_bytes(b"")
     try:
@@ -79,8 +81,20 @@ def shared_facts(folder: Path, names: Iterable[str]) -> Iterator[SharedFacts]:
             shared = SharedFacts.from_buffer(mmap.mmap(file.fileno(), 0))
         shared.names = f" {' '.join(names).lower()} ".encode()
         yield shared
+        shared.mode = PoolMode.STRICT
+        path.replace(folder / LAST_FACTS)
     finally:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def last_stand_ins(folder: Path) -> Iterator[None]:
+    """Give the processes that start meanwhile the stand-ins that the last run of the tests ended with."""
+    shutil.copyfile(folder / LAST_FACTS, folder / FACTS)
+    try:
+        yield
+    finally:
+        (folder / FACTS).unlink(missing_ok=True)
 
 
 def described_functions(folder: Path) -> dict[int, Frame]:

@@ -92,6 +92,12 @@ class PoolPlan:
                 self._fact(number).trouble = trouble
                 self.shared.changes += 1
 
+    def drop_unless_released(self, allocator: str) -> None:
+        """Drop a pool whose release never got a stand-in, as when its caller first checks where a slot lies."""
+        facts = [self._fact(number) for number, frame in self._functions.items() if frame.function == allocator]
+        if any(fact.checks_leaks and fact.released_slots and not fact.has_released_stand_in for fact in facts):
+            self.drop(allocator, Trouble.READS_HEADER)
+
     def checked(self) -> list[str]:
         """Describe each pool that has kept its stand-ins."""
         kept = (number for number in self._with_role(PoolRole.ALLOCATOR) if not self._fact(number).trouble)

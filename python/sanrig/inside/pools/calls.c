@@ -15,6 +15,8 @@
 
 enum { kSurveyedCalls = 200, kSmallFrame = 1024, kLargeFrame = 1 << 17, kShallowStack = 1 << 20, kUsualArguments = 64 };
 
+enum { kCall = 0xe8, kTest = 0xa9 };  // opcodes that each take four more bytes
+
 struct Module {
   void (*enter)(void);  // native/linked/pool_entry.c calls these two
   void (*forget_memory)(const void* start, size_t size);
@@ -24,6 +26,7 @@ struct Module {
   const char* names;
   uint32_t *by_address, capacity;  // a hash table of symbol numbers
   Function* functions;             // by symbol number
+  size_t count;
   char path[PATH_MAX];
 };
 
@@ -53,7 +56,17 @@ static uint32_t symbol_before(const Module* module, uintptr_t site) {
 // One changed byte turns the call into a `test`, which is safe while other threads run it.
 static void stop_watching(const Module* module, uintptr_t site) {
   uint8_t* end = (uint8_t*)site;
-  if (module->is_writable && end[-5] == 0xe8) end[-5] = 0xa9;
+  if (module->is_writable && end[-5] == kCall) end[-5] = kTest;
+}
+
+// A release function may have used up its calls before the first allocation, as it filled the pool's free list.
+void watch_again(const Module* module) {
+  for (Function* function = module->functions; function < module->functions + module->count; function++) {
+    if (function->calls < kSurveyedCalls) continue;
+    function->calls = 0;
+    uint8_t* end = (uint8_t*)function->site;
+    if (end[-5] == kTest) end[-5] = kCall;
+  }
 }
 
 // NULL for a function that is never watched.
@@ -119,6 +132,10 @@ __attribute__((used)) bool dispatch(Call* call) {
     survey_call(function, call);
     function->is_running = false;
   }
+  if (shared->mode == kSurvey && function->fact && function->fact->role == kAllocator && !function->has_allocated) {
+    function->has_allocated = true;
+    watch_again(call->module);
+  }
   is_busy = false;
   return true;
 }
@@ -128,7 +145,7 @@ static bool index_symbols(Module* module, const char* file) {
   const ElfW(Shdr)* sections = (const void*)(file + header->e_shoff), *table = sections;
   while (table < sections + header->e_shnum && table->sh_type != SHT_SYMTAB) table++;
   if (table == sections + header->e_shnum) return false;
-  size_t count = table->sh_size / sizeof(ElfW(Sym));
+  size_t count = module->count = table->sh_size / sizeof(ElfW(Sym));
   module->symbols = (const void*)(file + table->sh_offset);
   module->names = file + sections[table->sh_link].sh_offset;
   for (module->capacity = 16; module->capacity < 2 * count;) module->capacity *= 2;

@@ -8,7 +8,8 @@ static const char* const kLibraries[] = {"St",       "9__gnu_cxx", "7testing", "
 static const char* const kAllocating[] = {"alloc", "acquire"};
 static const char* const kReleasing[] = {"free", "release", "dealloc", "recycle", "return", "give", "put"};
 static const char* const kResizing[] = {"realloc", "resize", "extend", "expand", "grow", "shrink", "trim"};
-static const char* const kAsking[] = {"owns", "contain", "belong", "index", "usable", "size"};
+static const char* const kAsking[] = {"owns", "contain", "belong", "index"};
+static const char* const kAskingSize[] = {"usable", "size", "capacity"};
 
 static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
@@ -88,6 +89,7 @@ NameHints name_hints(const char* symbol) {
       .allocates = contains(name, kAllocating, COUNT(kAllocating)),
       .releases = contains(name, kReleasing, COUNT(kReleasing)),
       .resizes = contains(name, kResizing, COUNT(kResizing)),
+      .asks_size = contains(name, kAskingSize, COUNT(kAskingSize)),
       .asks = contains(name, kAsking, COUNT(kAsking)),
   };
 }

@@ -45,13 +45,14 @@ typedef struct {
   uint32_t sample[kArguments];
   uint32_t size_fields, signature;  // the words of the pool object that may hold a fixed size, and their hash
   int32_t is_named;                 // in the settings
+  int32_t tells_size;               // callers can ask for a slot's size, and so may use its padding
   int32_t borrows;                  // like realloc, the allocator also takes a slot
   // Counted in the survey.
   int64_t own_slots, wrapped_slots, released_slots, reset_slots;
   int64_t tidy_ends, untidy_ends;  // pools that were destroyed with all their slots returned, and the others
   int32_t ends_in_bulk;            // slots have been seen to end without a release, and without a known reset
   // For the runs with stand-ins.
-  int32_t checks_leaks, is_unguarded, is_paused, trouble;
+  int32_t checks_leaks, is_unguarded, has_released_stand_in, is_paused, trouble;
 } Fact;
 
 typedef struct {
@@ -79,7 +80,7 @@ static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 
 // names.c
 
 typedef struct {
-  bool is_named, allocates, releases, resizes, asks;
+  bool is_named, allocates, releases, resizes, asks, asks_size;
 } NameHints;
 
 bool is_library_symbol(const char* symbol);
@@ -97,7 +98,7 @@ typedef struct {
   Fact* fact;  // NULL until there is something to note
   uintptr_t last_result;
   uint32_t calls;
-  bool is_running;
+  bool is_running, has_allocated;
 } Function;
 
 // The registers of one call. entry.c's assembly knows the offsets.
@@ -113,6 +114,7 @@ extern THREAD_LOCAL bool is_busy;  // the library's own code is running, so call
 
 void make_call(Call* call);
 Fact* fact_of(Function* function);
+void watch_again(const Module* module);
 void give_role(Function* function, Role role);
 
 // entry.c
@@ -169,11 +171,14 @@ bool looks_unused(const uint8_t* bytes, uintptr_t start, size_t size);
 
 // reuse.c
 
+// The most calls of the allocator, as a power of two. A pool may hand out all its other free slots first.
+typedef enum { kQuick = 12, kPatient = 17, kThorough = 22 } Effort;
+
 typedef struct {
   bool comes_back, others_come_back;
 } Reuse;
 
-Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, bool is_thorough);
+Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, Effort effort);
 
 // survey.c
 

@@ -44,7 +44,7 @@ static void on_real_slot_touched(const Slot* slot) {
 
 // The function may release only at times, as one that counts references does.
 static void check_release(const Slot* slot) {
-  if (try_reuse(slot, 0, NULL, true).comes_back) return;
+  if (try_reuse(slot, 0, NULL, kThorough).comes_back) return;
   Fact* fact = slot->released_by;
   if (fact->role == kRelease) fact->role = kBorrower;
   if (fact->role == kReset) fact->role = kRewind;
@@ -72,6 +72,7 @@ static bool has_right_size(const Slot* slot) {
   if (!allocator->size_arguments && has_neighbour(slot, expected)) return true;
   size_t spacing = measure_spacing(slot->site, slot->arguments, allocator->size_arguments ? 0 : slot->real);
   if (!allocator->size_arguments) return spacing == expected;
+  if (allocator->tells_size) return spacing <= expected;
   size_t size_class = allocator->step;
   while (size_class < expected) size_class *= 2;
   return spacing <= size_class || spacing < expected + allocator->step + 64;

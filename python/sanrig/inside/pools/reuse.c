@@ -28,10 +28,10 @@ static void allocate_until_reused(void* data) {
 }
 
 // Unless `site` is 0, that function is called first. Do not hold the lock.
-Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, bool is_thorough) {
-  Attempt attempt = {*slot, site, .most_calls = is_thorough ? 1 << 22 : 1 << 12};
+Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, Effort effort) {
+  Attempt attempt = {*slot, site, .most_calls = 1 << effort};
   attempt.most_bytes = 64 * attempt.most_calls;
   if (site) copy_bytes(attempt.arguments, arguments, sizeof attempt.arguments);
-  run_confined(allocate_until_reused, &attempt, sizeof attempt, is_thorough ? 3000 : 50);
+  run_confined(allocate_until_reused, &attempt, sizeof attempt, 50 + (1 << effort) / 1000);
   return attempt.reuse;
 }

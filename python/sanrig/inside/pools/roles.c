@@ -192,6 +192,7 @@ static void call_release(Function* function, Call* call) {
   Slot* slot = fact->role == kRelease ? still_live(&lent) : NULL;
   if (slot) mark_released(slot, fact);
   if (slot && shared->mode == kSurvey) __atomic_fetch_add(&lent.allocator->released_slots, 1, __ATOMIC_RELAXED);
+  if (slot && shared->mode != kSurvey) lent.allocator->has_released_stand_in = true;
   unlock_slots();
   if (slot) free_stand_in(lent.block, call->site);
 }

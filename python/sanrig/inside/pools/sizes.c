@@ -294,7 +294,9 @@ size_t slot_size(const Fact* allocator, uintptr_t site, const uintptr_t* argumen
   }
   if (allocator->size_arguments) {
     size_t product = product_of(allocator, arguments);
-    return product ? product + allocator->extra : 0;
+    if (!product) return 0;
+    size_t size = product + allocator->extra, header = allocator->header;
+    return allocator->tells_size ? round_up(header + size, allocator->step) - header : size;
   }
   if (!allocator->size_fields) return allocator->extra;
   uintptr_t pool = arguments[allocator->pool_argument];

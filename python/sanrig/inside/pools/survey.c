@@ -137,23 +137,25 @@ static bool find_pool(const Call* call, Slot* oldest, int* argument) {
   return slot;
 }
 
-static bool is_still_live(const Slot* slot) { return !try_reuse(slot, 0, NULL, false).comes_back; }
+static bool is_still_live(const Slot* slot, Effort effort) { return !try_reuse(slot, 0, NULL, effort).comes_back; }
 
 // The slot comes back after the call, and not after the same call without it.
 static bool try_release(Function* function, const Call* call, const Slot* slot, int argument) {
-  Reuse reuse = try_reuse(slot, call->site, call->arguments, false);
-  if (!reuse.comes_back || !is_still_live(slot)) return false;
+  Effort effort = name_hints(function->symbol).releases ? kPatient : kQuick;
+  Reuse reuse = try_reuse(slot, call->site, call->arguments, effort);
+  if (!reuse.comes_back || !is_still_live(slot, effort)) return false;
   uintptr_t without[kArguments];
   copy_bytes(without, call->arguments, sizeof without);
   without[argument] = 0;
-  if (try_reuse(slot, call->site, without, false).comes_back) return false;
+  if (try_reuse(slot, call->site, without, effort).comes_back) return false;
   set_role(function, kRelease, slot, argument, kNoArgument);
   if (reuse.others_come_back && function->fact) function->fact->ends_in_bulk = true;
   return true;
 }
 
 static bool try_reset(Function* function, const Call* call, const Slot* oldest, int argument) {
-  if (!try_reuse(oldest, call->site, call->arguments, false).comes_back || !is_still_live(oldest)) return false;
+  if (!try_reuse(oldest, call->site, call->arguments, kQuick).comes_back || !is_still_live(oldest, kQuick))
+    return false;
   set_role(function, kReset, oldest, kNoArgument, argument);
   return true;
 }
@@ -169,7 +171,9 @@ static void look_for_release(Function* function, const Call* call) {
     NameHints hints = name_hints(function->symbol);
     bool is_beside = is_near(slot.site, call->site, kNearBytes);
     bool is_pools_own = slot.pool ? has_argument(call->arguments, slot.pool) : is_beside;
-    bool borrows = is_pools_own && (hints.resizes || hints.asks) && !hints.releases;
+    bool tells_size = hints.asks_size && !hints.releases && (is_pools_own || (is_beside && slot.allocator->header));
+    bool borrows = tells_size || (is_pools_own && (hints.resizes || hints.asks) && !hints.releases);
+    if (tells_size && !hints.resizes) slot.allocator->tells_size = true;
     if (borrows) return set_role(function, kBorrower, &slot, argument, 0);
     may_release = is_pools_own || is_beside || hints.releases || hints.is_named || tries < 0;
   }

@@ -85,7 +85,7 @@ static void overruns_mapped_page(void) {
 
 int main(int argc, char** argv) {
   region = region_open(1 << 14);
-  cells_open(&small, 16, 64);
+  cells_open(&small, 16, 1000);
   cells_open(&large, 72, 64);
   scratch(16);
 #define TEST(name) \

@@ -139,6 +139,20 @@ TEST(header_and_free_that_does_nothing) {
   free(bump.base);
 }
 
+static void* padded_alloc(Bump* bump, size_t bytes) {
+  size_t* header = (size_t*)(bump->base + bump->used);
+  *header = (bytes + 7) / 8 * 8;
+  bump->used += 8 + *header;
+  return header + 1;
+}
+static size_t usable_size(void* block) { return ((size_t*)block)[-1]; }
+TEST(padding_is_granted) {
+  Bump bump = open_bump();
+  char* bytes = padded_alloc(&bump, 5);
+  memset(bytes, 1, usable_size(bytes));
+  free(bump.base);
+}
+
 static long* one_more(Bump* bump) { return (long*)(bump->base + (bump->used += 8)); }
 TEST(neighbours_form_an_array) {
   Bump bump = open_bump();
@@ -221,10 +235,12 @@ POOL(take_checked, give_checked, 1)
 static void give_if_own(Nodes* pool, Node* node) {
   if (node >= pool->nodes && node < pool->nodes + 32) give_checked(pool, node);
 }
+static Node* volatile kept_node;
 TEST(only_own_slots_are_taken_back) {
-  Nodes pool = open_nodes();
+  static Nodes pool;
+  pool = open_nodes();
   for (int i = 0; i < 8; i++) give_if_own(&pool, take_checked(&pool));
-  free(pool.nodes);
+  kept_node = take_checked(&pool);
 }
 
 static void* take_marked(Bump* bump, size_t bytes) { return bump->base + (bump->used += bytes) - bytes; }
