@@ -24,7 +24,7 @@ from sanrig.frameworks.suite import Test
 from sanrig.stages.pool_hints import likely_pools, listed
 from sanrig.stages.reproduce import reproduce_command
 
-MOST_ROUNDS = 12  # each but the last proves a fact wrong
+MOST_ROUNDS = 40  # each but the last proves a fact wrong
 MOST_APART = 8  # pools that are tried one at a time
 _BROKE_TESTS = "The test went wrong with stand-ins for its pools' slots, so it depends on where they lie."
 

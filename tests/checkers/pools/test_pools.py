@@ -17,6 +17,7 @@ BUGS = {
     "reads_after_pop_to": STALE,
     "reads_returned_cell": STALE,
     "deletes_while_iterating": STALE,
+    "writes_cached_pair": STALE,
     "returns_cell_twice": "double-free",
     "loses_cells": "leak",
 }

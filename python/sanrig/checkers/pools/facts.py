@@ -52,7 +52,7 @@ class Fact(ctypes.Structure):
         *_fields(c_int32, "role is_claimed allocator_tries release_tries slot_argument pool_argument allocator"),
         *_fields(c_uint32, "size_arguments scale extra header step pinned_arguments"),
         ("sample", c_uint32 * 6),
-        *_fields(c_uint32, "size_fields signature is_named tells_size borrows"),
+        *_fields(c_uint32, "size_fields signature is_cache is_named tells_size borrows"),
         *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),
         *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded has_released_stand_in is_paused trouble"),
     )

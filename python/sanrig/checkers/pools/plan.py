@@ -67,6 +67,9 @@ class PoolPlan:
                 fact.role = PoolRole.NONE
         for number in self._with_role(PoolRole.ALLOCATOR):
             fact = self._fact(number)
+            if fact.is_cache:  # ASan itself sees its blocks' ends and their leaks, and misses only their release
+                fact.role = fact.role if self._has_release(number) else PoolRole.NONE
+                continue
             has_unreturned = fact.own_slots > fact.released_slots + fact.reset_slots
             fact.checks_leaks = self._has_release(number) and self._expects_returns(number) and has_unreturned
 
@@ -110,7 +113,7 @@ class PoolPlan:
             fact, name = self._fact(number), self._functions[number].function
             if fact.trouble:
                 yield f"The pool of {name}, which was dropped: {_TROUBLES[Trouble(fact.trouble)]}."
-            elif self._has_release(number) and not self._expects_returns(number):
+            elif not fact.is_cache and self._has_release(number) and not self._expects_returns(number):
                 yield f"Leaks in the pool of {name}, whose slots also end all at once. {_NAME_IT}"
         for number in self._with_role(PoolRole.REWIND):
             yield f"Uses of a slot after {self._functions[number].function}, until its pool hands it out again."

@@ -189,8 +189,6 @@ static bool read_module(Module* module, void* address) {
   return true;
 }
 
-static void on_malloc(const volatile void* block, size_t size) {}
-
 static bool start(const char* folder) {
   if (!open_facts(folder)) return false;
   if (!open_slots() || !__sanitizer_install_malloc_and_free_hooks(on_malloc, on_free)) {

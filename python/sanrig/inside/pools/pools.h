@@ -44,6 +44,7 @@ typedef struct {
   uint32_t pinned_arguments;  // those whose effect on the size is unknown, so they must be as in `sample`
   uint32_t sample[kArguments];
   uint32_t size_fields, signature;  // the words of the pool object that may hold a fixed size, and their hash
+  int32_t is_cache;                 // each slot is a block from malloc, which the pool keeps for reuse
   int32_t is_named;                 // in the settings
   int32_t tells_size;               // callers can ask for a slot's size, and so may use its padding
   int32_t borrows;                  // like realloc, the allocator also takes a slot
@@ -98,7 +99,7 @@ typedef struct {
   Fact* fact;  // NULL until there is something to note
   uintptr_t last_result;
   uint32_t calls;
-  bool is_running, has_allocated;
+  bool is_running, has_allocated, has_returned_new_block;
 } Function;
 
 // The registers of one call. entry.c's assembly knows the offsets.
@@ -165,6 +166,7 @@ __attribute__((noreturn)) void end_experiment(void);
 typedef enum { kUnknown, kNeverAllocates, kAllocates } Verdict;
 
 Verdict measure_allocator(Fact* fact, uintptr_t site, const uintptr_t* arguments, uintptr_t result, bool needs_unused);
+bool returns_blocks(uintptr_t site, const uintptr_t* arguments, uintptr_t result);
 size_t measure_spacing(uintptr_t site, const uintptr_t* arguments, uintptr_t known);
 size_t slot_size(const Fact* allocator, uintptr_t site, const uintptr_t* arguments, uintptr_t result);
 bool looks_unused(const uint8_t* bytes, uintptr_t start, size_t size);
@@ -182,6 +184,7 @@ Reuse try_reuse(const Slot* slot, uintptr_t site, const uintptr_t* arguments, Ef
 
 // survey.c
 
+void on_malloc(const volatile void* block, size_t size);
 void survey_call(Function* function, Call* call);
 bool note_allocation(Fact* allocator, size_t size, uint64_t serial_before);
 void note_slot(const Slot* slot);

@@ -68,6 +68,7 @@ static bool has_neighbour(const Slot* slot, size_t distance) {
 // Whether the real slot is no larger than its stand-in, apart from rounding.
 static bool has_right_size(const Slot* slot) {
   const Fact* allocator = slot->allocator;
+  if (allocator->is_cache) return true;
   size_t expected = slot->size + allocator->header;
   if (!allocator->size_arguments && has_neighbour(slot, expected)) return true;
   size_t spacing = measure_spacing(slot->site, slot->arguments, allocator->size_arguments ? 0 : slot->real);

@@ -82,7 +82,7 @@ static bool is_whole_block(uintptr_t address, size_t size) {
 void track_slot(Fact* allocator, Call* call, const uintptr_t* arguments, uint64_t serial_before) {
   Slot slot = {call->result, .site = call->site, .allocator = allocator};
   if (!is_pointer(slot.real) || !(slot.size = slot_size(allocator, call->site, arguments, slot.real))) return;
-  if (slot.size >= 64 && is_whole_block(slot.real, slot.size)) return;
+  if (slot.size >= 64 && !allocator->is_cache && is_whole_block(slot.real, slot.size)) return;
   if (shared->mode == kSurvey && !note_allocation(allocator, slot.size, serial_before)) return;
   copy_bytes(slot.arguments, arguments, sizeof slot.arguments);
   if (allocator->pool_argument != kNoArgument) slot.pool = arguments[allocator->pool_argument];

@@ -269,6 +269,23 @@ Verdict measure_allocator(Fact* fact, uintptr_t site, const uintptr_t* arguments
   return kUnknown;
 }
 
+static void take_blocks(void* data) {
+  Sample* sample = data;
+  for (size_t call = 1; call <= kCalls; call++) {
+    sample->results[call] = call_again(sample->request.site, sample->request.arguments);
+    if (!__sanitizer_get_ownership(sample->results[call])) end_experiment();
+    for (size_t earlier = 0; earlier < call; earlier++) {
+      if (sample->results[earlier] == sample->results[call]) end_experiment();
+    }
+  }
+}
+
+// Whether each further call returns another whole block.
+bool returns_blocks(uintptr_t site, const uintptr_t* arguments, uintptr_t result) {
+  Sample sample = {request_of(site, arguments), {result}};
+  return run_confined(take_blocks, &sample, sizeof sample, kMilliseconds);
+}
+
 // For a pool whose size fields differ from those of the pool that was measured.
 static size_t other_fixed_size(const Fact* allocator, uint32_t signature, Request request, uintptr_t result) {
   static THREAD_LOCAL struct {
@@ -288,6 +305,7 @@ static size_t other_fixed_size(const Fact* allocator, uint32_t signature, Reques
 
 // The bytes that the caller may use, or 0 if that is not known.
 size_t slot_size(const Fact* allocator, uintptr_t site, const uintptr_t* arguments, uintptr_t result) {
+  if (allocator->is_cache) return __sanitizer_get_ownership(result) ? __sanitizer_get_allocated_size(result) : 0;
   for (int i = 0; i < kArguments; i++) {
     if (allocator->pinned_arguments >> i & 1 && (uint32_t)arguments[i] != allocator->sample[i]) return 0;
     if (allocator->size_arguments >> i & 1 && arguments[i] >> 32) return 0;

@@ -9,6 +9,7 @@ enum { kSmallestPool = 48, kNearBytes = 8192, kNearSlot = 1 << 16, kAllocators =
 
 // Addresses are inverted here, because LSan scans thread-local data.
 static THREAD_LOCAL uintptr_t last_returned;
+static THREAD_LOCAL uint64_t mallocs;
 static THREAD_LOCAL struct {
   size_t size;
   uint64_t serial;
@@ -165,7 +166,9 @@ static void look_for_release(Function* function, const Call* call) {
   Slot slot, oldest;
   int pool_argument, argument = find_slot_argument(function, call, &slot);
   int tries = function->fact ? function->fact->release_tries : 0;
-  if (tries >= kFirstTries) return;
+  // A release may not take every slot back, as when its cache is full.
+  bool is_likely = argument != kNoArgument && tries < kUsualTries && name_hints(function->symbol).releases;
+  if (tries >= kFirstTries && !is_likely) return;
   bool may_release = false;
   if (argument != kNoArgument) {
     NameHints hints = name_hints(function->symbol);
@@ -238,6 +241,24 @@ static void try_allocator(Function* function, const Call* call, const uintptr_t*
   }
 }
 
+void on_malloc(const volatile void* block, size_t size) { mallocs++; }
+
+// A cache returns new blocks at first, and later old ones.
+static void look_for_cache(Function* function, const Call* call, const uintptr_t* arguments, bool has_called_malloc) {
+  int tries = function->fact ? function->fact->allocator_tries : 0;
+  bool may_matter = has_called_malloc ? !function->has_returned_new_block : function->has_returned_new_block;
+  if (!may_matter || tries >= kMostTries || !__sanitizer_get_ownership(call->result)) return;
+  function->has_returned_new_block = true;
+  if (has_called_malloc) return;
+  if (!returns_blocks(call->site, arguments, call->result)) {
+    if (fact_of(function)) function->fact->allocator_tries += kMostTries / 2;
+  } else if (claim(function)) {
+    function->fact->is_cache = true;
+    function->fact->pool_argument = kNoArgument;
+    give_role(function, kAllocator);
+  }
+}
+
 void survey_call(Function* function, Call* call) {
   bool is_claimed = function->fact && function->fact->is_claimed;
   if (has_slots() && !is_claimed) look_for_release(function, call);
@@ -245,7 +266,7 @@ void survey_call(Function* function, Call* call) {
   if (role) return call_with_role(function, call, role);
   uintptr_t arguments[kArguments];
   copy_bytes(arguments, call->arguments, sizeof arguments);
-  uint64_t serial = last_serial;
+  uint64_t serial = last_serial, mallocs_before = mallocs;
   last_returned = 0;
   make_call(call);
   uintptr_t result = call->result, previous = function->last_result;
@@ -254,7 +275,9 @@ void survey_call(Function* function, Call* call) {
   last_returned = ~result;
   function->last_result = result;
   bool is_wrapper = (last_slot.serial > serial || is_live_slot(result)) && !name_hints(function->symbol).is_named;
-  if (is_wrapper || result == arguments[0] || !may_be_slot(function, result, previous, is_passed_on)) return;
-  try_allocator(function, call, arguments);
+  if (is_wrapper || result == arguments[0]) return;
+  bool has_called_malloc = mallocs != mallocs_before;
+  if (may_be_slot(function, result, previous, is_passed_on)) try_allocator(function, call, arguments);
+  if (!function->fact || !function->fact->is_claimed) look_for_cache(function, call, arguments, has_called_malloc);
   if (function->fact && function->fact->role == kAllocator) track_slot(function->fact, call, arguments, serial);
 }

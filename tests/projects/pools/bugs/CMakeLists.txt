@@ -8,7 +8,8 @@ target_link_libraries(users memory)
 add_executable(objects objects.cc)
 target_link_libraries(objects Threads::Threads)
 foreach(name fine writes_past_end writes_before_start reads_after_clear reads_after_pop_to counts_one_too_many
-             overruns_large_cell reads_returned_cell returns_cell_twice loses_cells overruns_mapped_page)
+             overruns_large_cell reads_returned_cell returns_cell_twice loses_cells overruns_mapped_page
+             writes_cached_pair)
   add_test(NAME ${name} COMMAND users ${name})
 endforeach()
 foreach(name many_threads throws deletes_while_iterating abandons_at_destruction)

@@ -50,3 +50,13 @@ void* scratch(size_t bytes) {
   if (!top) top = (char*)mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + (1 << 20);
   return top -= (bytes + 15) & ~(size_t)15;
 }
+
+static long* cached[4];
+static int cached_count;
+
+long* pair_new(void) { return cached_count ? cached[--cached_count] : malloc(2 * sizeof(long)); }
+
+void pair_done(long* pair) {
+  if (cached_count == 4) return free(pair);
+  cached[cached_count++] = pair;
+}

@@ -20,3 +20,7 @@ void* cell_out(Cells* cells);
 void cell_in(Cells* cells, void* cell);
 
 void* scratch(size_t bytes);
+
+// Keeps blocks from malloc for reuse.
+long* pair_new(void);
+void pair_done(long* pair);

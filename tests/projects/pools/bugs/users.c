@@ -18,6 +18,9 @@ static void fine(void) {
     cell_in(&small, first);
     cell_in(&large, second);
     memset(scratch(20), 1, 20);
+    long* pairs[6];
+    for (int i = 0; i < 6; i++) pairs[i] = pair_new();
+    for (int i = 0; i < 6; i++) pair_done(pairs[i]);
   }
 }
 
@@ -83,6 +86,12 @@ static void overruns_mapped_page(void) {
   sink = bytes[sink + 32];
 }
 
+static void writes_cached_pair(void) {
+  long* pair = pair_new();
+  pair_done(pair);
+  pair[0] = 1;
+}
+
 int main(int argc, char** argv) {
   region = region_open(1 << 14);
   cells_open(&small, 16, 1000);
@@ -100,5 +109,6 @@ int main(int argc, char** argv) {
   TEST(reads_returned_cell);
   TEST(returns_cell_twice);
   TEST(loses_cells);
+  TEST(writes_cached_pair);
   TEST(overruns_mapped_page);
 }
