@@ -13,11 +13,14 @@ from sanrig.core import files
 from sanrig.inside.launcher import journal
 
 STEPS_VERSION = "1"
+# Names the folder in which Ninja runs with `-d keepdepfile`. Copying each depfile would double the launcher's cost.
+KEPT_DEPFILES = "SANRIG_KEPT_DEPFILES"
 _LINKABLE = (".o", ".obj", ".a", ".lib", ".rlib", ".so", ".dylib", ".s", ".f", ".f90", ".c", ".cc", ".cpp", ".cxx")
 
 
 class StepKind(StrEnum):
     COMPILED = "compiled"  # the text is a depfile
+    COMPILED_BY_NINJA = "compiled-by-ninja"  # the text is the name of a depfile that Ninja keeps
     LINKED = "linked"  # the text is the linker's arguments, one a line
     REMEDIED = "remedied"  # the text is the names of the launcher's remedies that the call needed, one a line
     FAILED = "failed"  # in place of an output, it names the source; the text is the compiler's error
@@ -98,6 +101,9 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
                 steps.remedied[subject] = text.split("\n")
                 continue
             steps.remedied.pop(subject, None)
+            if kind is StepKind.COMPILED_BY_NINJA:
+                depfile = Path(folder, text)
+                kind, text = StepKind.COMPILED, os.fsdecode(depfile.read_bytes()) if depfile.is_file() else ""
             if kind is StepKind.COMPILED:
                 steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
                 steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from sanrig.build.steps import StepKind
+from sanrig.build.steps import KEPT_DEPFILES, StepKind
 from sanrig.inside.launcher.main import OWN_WARNINGS
 from sanrig.inside.launcher.policy import LauncherPolicy
 from sanrig.inside.launcher.reuse import REUSE
@@ -64,6 +64,10 @@ compile() {{
 [ "$_lists" ] || _depfile={journal}/$$.d
 {{ _errors=$(compile "$@" 2>&1 >&9 9>&-); }} 9>&1 || slow "$@"
 [ -z "$_errors" ] || printf '%s\\n' "$_errors" >&2
+if [ "$_lists" ] && [ . -ef "${{{kept}-}}" ]; then
+  printf '%s\\0' {compiled_by_ninja} "$PWD" "$_output" "$_depfile" >>{journal}/$$
+  exit 0
+fi
 {{ printf '%s\\0' {compiled} "$PWD" "$_output"; /bin/cat "$_depfile"; printf '\\0'; }} >>{journal}/$$ 2>/dev/null
 exit 0
 """
@@ -93,6 +97,8 @@ def script(launch: Sequence[str], policy: LauncherPolicy, folder: Path, wrappers
         after=shlex.join([*policy["target"], *policy["compile"]]),
         cache=shlex.join(policy["cache"]),
         compiled=StepKind.COMPILED,
+        compiled_by_ninja=StepKind.COMPILED_BY_NINJA,
+        kept=KEPT_DEPFILES,
         journal=shlex.quote(policy["journal"][0]),
     )
 

@@ -15,6 +15,7 @@ from sanrig.build.result import Build
 from sanrig.build.sources.changes import file_names, has_changed
 from sanrig.build.systems.protocols import Kind
 from sanrig.build.systems.runner_file import listing_file, read_listing, write_listing
+from sanrig.build.steps import KEPT_DEPFILES
 from sanrig.build.tools import tool
 from sanrig.build.tree import first_error
 from sanrig.build.workspace import Workspace
@@ -114,8 +115,8 @@ class Meson:
             os.utime(self._tree.native / "build.ninja", (1, 1))
 
     def _ninja(self, what: str, *targets: str) -> None:
-        argv = [tool("ninja"), "-j", str(self._workspace.jobs), *targets]
-        self._tree.run(what, argv, self._env, cwd=self._tree.native)
+        argv = [tool("ninja"), "-j", str(self._workspace.jobs), "-d", "keepdepfile", *targets]
+        self._tree.run(what, argv, {**self._env, KEPT_DEPFILES: str(self._tree.native)}, cwd=self._tree.native)
 
     def _introspect(self, topic: str) -> list[Mapping[str, object]]:
         return list(json.loads(os.fsdecode((self._tree.native / "meson-info" / f"intro-{topic}.json").read_bytes())))

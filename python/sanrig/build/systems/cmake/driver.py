@@ -10,6 +10,7 @@ from pathlib import Path
 from sanrig.build.advice import optional_parts_hint, preset_hint
 from sanrig.build.freshness import never_stale
 from sanrig.build.inventory import may_be_linked
+from sanrig.build.steps import KEPT_DEPFILES
 from sanrig.build.tools import tool
 from sanrig.build.tree import Tree
 from sanrig.build.workspace import Workspace
@@ -117,8 +118,12 @@ def build(tree: Tree, env: Mapping[str, str], jobs: int, *targets: str) -> None:
     tree.announce("Building")
     _outdate_foreign_outputs(tree)
     env = {**_with_generator(tree, env), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+    argv = [_tool(tree), f"-j{jobs}"]
+    if not uses_make(tree):
+        argv += ["-d", "keepdepfile"]
+        env[KEPT_DEPFILES] = str(tree.native)
     with never_stale(tree):
-        tree.run("The build", [_tool(tree), f"-j{jobs}", *targets], env, cwd=tree.native)
+        tree.run("The build", [*argv, *targets], env, cwd=tree.native)
     if not built_file(tree).exists():  # there was nothing for Ninja to build, and that has been done
         built_file(tree).touch()
     if outputs := outside_outputs(tree):
