@@ -26,6 +26,11 @@ def test_a_script_runs_unless_it_does_more_than_test(project):
     assert project.write({"scripts/run-tests.sh": "./use 5"}).test().expect(3).blamed == {(*OVERFLOW, "use 5")}
 
 
+def test_a_script_that_compiles_its_tests_needs_no_build_system(project):
+    project.write(STACK | {"tests/run.sh": "cd tests\n${CC:-cc} ../use.c ../stack.c -o t\n./t 5\nrm -r t"})
+    assert project.test().expect(3).blamed == {(*OVERFLOW, "tests/t 5")}
+
+
 def test_programs_that_are_named_as_tests_run(project):
     makefile = "ALL = test_a b-test speed_test latest\nall: $(ALL)\n$(ALL): main.c ; $(CC) -DNAME='\"$@\"' $< -o $@"
     run = project.write({"Makefile": makefile, "main.c": "int main(void) { return NAME[0] == 'b'; }"}).test().expect(1)

@@ -9,16 +9,16 @@ from support.generated_builds import ACTOR
 pytestmark = needs("make")
 
 
-def test_a_library_found_by_a_relative_path_has_its_lines(project):
+def test_binaries_have_their_lines_though_found_by_a_relative_path_and_then_replaced(project):
     makefile = """check:
 \t$(CC) -shared -fPIC stack.c -o libstack.so
 \t$(CC) use.c -L. -lstack -o use
 \t-LD_LIBRARY_PATH=. ./use 5
-\tsleep 0.1; $(CC) -DOTHER use.c -L. -lstack -o use
+\tsleep 0.1; echo "int main(void) {}" | $(CC) -xc - -o use; rm libstack.so
 """
     run = project.write(STACK | {"Makefile": makefile}).test().expect(3)
     assert run.blamed == {(*OVERFLOW, "use 5")}
-    assert "linked again" in run.findings[0]["note"]
+    assert "use.c" in [frame["file"] for frame in run.findings[0]["stacks"][0]["frames"]]
 
 
 GOALS = """actor: actor.c

@@ -94,7 +94,8 @@ class Chooser:
         )
         failures: list[CannotVouch] = []
         strategy = next(self._strategies(switches, failures, _has_tests), None)
-        if not strategy and not failures:  # with a switch that fails, the real tests would be left out
+        # If a switch fails, as for lack of GoogleTest, a guess would leave the real tests out.
+        if not strategy and not (failures and _likeliest(switches)):
             strategy = next(self._unregistered(switches), None)
         options = ", ".join(f"-D {name}={value}" for name, value in switches)
         hints = [f"These options look like test switches: {options}"] if switches else []

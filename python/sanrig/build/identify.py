@@ -8,6 +8,7 @@ from pathlib import Path
 from sanrig.build.project import Project, is_side_folder
 from sanrig.build.sources.copier import is_build_folder
 from sanrig.build.systems import KINDS, kind_named
+from sanrig.build.unregistered import builds_by_itself, runner_scripts
 from sanrig.core.errors import UsageError
 from sanrig.settings import Settings
 from sanrig.settings.build_systems import KindName
@@ -20,6 +21,9 @@ def identify(directory: Path, settings: Settings) -> Project:
     if project := next(candidates(directory, settings), None):
         return project
     root = (settings.root or directory).resolve()
+    scripted = project_of("command", directory, root)  # with nothing to build beforehand
+    if not settings.kind and not _nested_roots(root, settings) and any(map(builds_by_itself, runner_scripts(scripted))):
+        return scripted
     raise UsageError(f"{root} has no {_wanted(settings)}.", _advice(root, settings))
 
 

@@ -9,7 +9,7 @@ from sanrig.settings.build_systems import KindName
 
 _SIDE_FOLDER = re.compile(
     r"(?i)docs?|examples?|samples?|bench\w*|fuzz\w*|third.?party|3rd.?party|vendor|extern(al)?s?|deps|subprojects"
-    r"|node_modules|site-packages"
+    r"|test_package|node_modules|site-packages"
 )
 
 

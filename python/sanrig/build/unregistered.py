@@ -16,8 +16,10 @@ _NO_TEST = re.compile(r"(?i)bench|fuzz|perf|speed|example|demo|sample|conftest|\
 _RUNNER = re.compile(r"(?i)((run|do)[-_]?(all[-_]?)?)?(tests?|check)\.(sh|py)")
 _RUNNER_AMONG_TESTS = re.compile(r"(?i)run([-_]?all)?\.(sh|py)")
 _SCRIPT_FOLDERS = (".", "test", "tests", "script", "scripts")
-# A script that does these is not started unasked: it would bypass sanrig's build, or do more than test.
-_DOES_MORE = re.compile(r"(?m)^[^#\n]*\b(c?make|meson|configure|docker|sudo|curl|wget|git|pip3?|rm +-\w*r|rmtree)\b")
+# A script that does more than test is not started unasked. In a copy of the sources, it may build and delete.
+_REACHES_OUT = re.compile(r"(?m)^[^#\n]*\b(docker|sudo|curl|wget|git|pip3?|ssh|apt(-get)?|install)\b")
+_CHANGES_FILES = re.compile(r"(?m)^[^#\n]*\b(c?make|meson|configure|rm +-\w*r|rmtree)\b")
+_COMPILES = re.compile(r"(?m)^[^#\n]*(\$\{?(CC|CXX)\b|\b(g?cc|[cg]\+\+) )")
 _NEEDS_ARGUMENTS = re.compile(r"\$\{?1\b|argv\[1\]|required=True")
 _LINKED = re.compile(r"(?m)^build (\S+)[^:\n]*: (?:\w+_EXECUTABLE_LINKER|c(?:pp)?_LINKER)")
 _TEST_TARGET = re.compile(r"(?m)^build CMakeFiles/(check|tests?|run[-_]?tests)[ :].*CUSTOM_COMMAND")
@@ -30,7 +32,7 @@ def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:
     if target := _TEST_TARGET.search(text):
         return f"ninja {target[1]}"
     programs = [tree.native / name for name in _LINKED.findall(text)] if text else list(_built_programs(folder))
-    if script := next((path for path in runner_scripts(project) if _only_tests(path, programs)), None):
+    if script := next((path for path in runner_scripts(project) if _is_runner(path, programs, project)), None):
         place = shlex.quote(str(script.relative_to(project.directory)))
         if project.is_built_in_a_copy and script.is_relative_to(project.root):
             return f"{interpreter_of(script)} {shlex.quote(str(script.relative_to(project.root)))}"
@@ -47,7 +49,7 @@ def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:
 def guess_python_command(project: Project) -> str | None:
     """Return a command for a package whose tests are scripts, in which pytest finds nothing."""
     scripts = (path for path in runner_scripts(project) if path.suffix == ".py")
-    script = next((path for path in scripts if not _DOES_MORE.search(_text(path))), None)
+    script = next((path for path in scripts if _only_tests(_text(path), project)), None)
     return f"python {shlex.quote(str(script.relative_to(project.directory)))}" if script else None
 
 
@@ -65,11 +67,23 @@ def interpreter_of(script: Path) -> str:
     return "bash" if "bash" in _text(script).partition("\n")[0] else "sh"
 
 
-def _only_tests(script: Path, programs: Sequence[Path]) -> bool:
-    """Whether the script runs one of the programs, and needs nothing else."""
+def builds_by_itself(script: Path) -> bool:
+    """Whether the script compiles the tests that it runs, and may be started in a copy of the sources."""
+    text = _text(script)
+    return bool(_COMPILES.search(text)) and not _REACHES_OUT.search(text)
+
+
+def _is_runner(script: Path, programs: Sequence[Path], project: Project) -> bool:
+    """Whether the script runs one of the programs or builds its own, and needs nothing else."""
+    if project.is_built_in_a_copy and builds_by_itself(script):
+        return True
     text = _text(script)
     names_one = any(re.search(rf"\b{re.escape(program.name)}\b", text) for program in programs)
-    return names_one and not _DOES_MORE.search(text) and not _NEEDS_ARGUMENTS.search(text)
+    return names_one and _only_tests(text, project) and not _NEEDS_ARGUMENTS.search(text)
+
+
+def _only_tests(script: str, project: Project) -> bool:
+    return not _REACHES_OUT.search(script) and (project.is_built_in_a_copy or not _CHANGES_FILES.search(script))
 
 
 def _built_programs(folder: Path) -> Iterator[Path]:

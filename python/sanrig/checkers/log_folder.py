@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from sanrig.checkers.logs.crash_log import with_python_stack
@@ -30,6 +31,7 @@ from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import SetAside
 from sanrig.findings.reports import Report
 from sanrig.findings.symbols.windows import host_path
+from sanrig.inside.launcher import versions
 
 __all__ = ["Logs", "log_files", "read_logs"]
 
@@ -107,15 +109,24 @@ def _located(report: Report, log: Path) -> Report:
     if not started:
         return report
 
-    def absolute(module: str) -> str:
+    written = log.stat().st_mtime_ns
+
+    @cache
+    def located(module: str) -> str:
         path = os.path.normpath(os.path.join(started.folder, module))
-        return path if module and not os.path.isabs(module) and os.path.isfile(path) else module
+        if not module or (os.path.isfile(path) and not _is_newer(path, written)):
+            return module if os.path.isabs(module) or not module else path
+        return versions.version_at(path, written) or (path if os.path.isfile(path) else module)
 
     stacks = tuple(
-        replace(stack, frames=tuple(replace(frame, module=absolute(frame.module)) for frame in stack.frames))
+        replace(stack, frames=tuple(replace(frame, module=located(frame.module)) for frame in stack.frames))
         for stack in report.stacks
     )
     note = report.note
-    if os.path.isfile(started.program) and os.stat(started.program).st_mtime_ns > log.stat().st_mtime_ns:
+    if _is_newer(located(started.program), written):
         note = note or f"{os.path.basename(started.program)} was linked again after this report, so lines may be wrong."
     return replace(report, stacks=stacks, note=note)
+
+
+def _is_newer(path: str, nanoseconds: int) -> bool:
+    return os.path.isfile(path) and os.stat(path).st_mtime_ns > nanoseconds

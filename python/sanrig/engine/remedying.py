@@ -133,6 +133,6 @@ def _has_helped(remedy: Remedy, before: Attempt, after: Attempt | None) -> bool:
         return any(map(remedy.reveals, after.findings))
     if remedy in after.remedies or (after.exit.is_abnormal and not after.findings):
         return False
-    # Only a report that ended the process can have hidden others. Any other new one comes from the remedy.
-    has_run_to_its_end = bool(before.findings) and not before.evidence.ended_process
+    # Only a failure or a fatal report can have hidden other reports. Any other new one comes from the remedy.
+    has_run_to_its_end = bool(before.findings) and not (before.evidence.ended_process or failures_of(before))
     return not has_run_to_its_end or {finding.id for finding in after.findings} <= symptoms_of(before)

@@ -20,7 +20,8 @@ def with_remedies(attempt: Attempt, build: Build) -> Attempt:
     """Add the remedies that may help."""
     if not (build.profile.checkers and build.toolchain.platform.runs_own_code) or attempt.lacked_runtime:
         return attempt
-    has_failed = not attempt.findings and not attempt.evidence.faults and _has_failed(attempt)
+    has_errors = attempt.evidence.faults or any(not finding.leak for finding in attempt.findings)
+    has_failed = not has_errors and _has_failed(attempt)
     if not (has_failed or attempt.findings or attempt.evidence.faults):
         return attempt
     in_logs, in_sources = partial(_logs_have, attempt.folder), partial(sources_have, build.project.directory)

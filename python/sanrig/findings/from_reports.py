@@ -30,6 +30,8 @@ _ADVICE = {
     "Build that code with sanrig too, or set ASAN_OPTIONS=detect_container_overflow=0.",
     FindingKind.LIBRARY_ASSERTION: "The C++ library checks its preconditions in sanitizer builds. "
     "To turn that off, add -U_GLIBCXX_ASSERTIONS to the profile's compile-flags.",
+    FindingKind("stack-buffer-underflow"): "If this function scans the stack on purpose, as a garbage collector does, "
+    "give it __attribute__((no_sanitize_address)).",
     FindingKind.STACK_OVERFLOW: "Frames are larger under ASan. If this recursion has an end, raise 'ulimit -s'.",
 }
 

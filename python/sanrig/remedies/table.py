@@ -27,7 +27,7 @@ class Symptoms:
 
     findings: Sequence[Finding]
     faults: frozenset[RuntimeFault]
-    has_failed: bool  # a test failed or crashed in it, with no finding
+    has_failed: bool  # a test failed or crashed in it, with no finding but leaks
     logs_have: Callable[[str], bool]
     sources_have: Callable[[str], bool]
 
@@ -124,7 +124,7 @@ REMEDIES = (
         _may_need_real_stack,
         sanitizer="address",
         options="detect_stack_use_after_return=0",
-        explains=_may_be_collected_early,
+        explains=lambda finding: _may_be_collected_early(finding) or bool(finding.leak),  # a test that gives up leaks
         unchecked="Uses of local variables after their function has returned",
         is_for_one_test=True,
         must_recur=True,

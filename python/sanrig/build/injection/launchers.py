@@ -21,9 +21,10 @@ from sanrig.build.tools import tool
 from sanrig.build.tree import Tree
 from sanrig.checkers.options import as_builds_own
 from sanrig.checkers.sanitizers import occasions
-from sanrig.core import files
+from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.platforms import HOST
+from sanrig.inside.launcher import versions
 from sanrig.inside.launcher.policy import FlagPolicy, LauncherPolicy
 from sanrig.toolchain import FlagSet, Stage, Toolchain
 
@@ -78,10 +79,18 @@ def inject(
     }
     files.update_text(policy_file, json.dumps(rules, indent=1))
     journal_folder(tree).mkdir(exist_ok=True)
+    _forget_old_versions(tree)
     launch = (sys.executable, "-I", "-S", str(INSIDE / "launcher" / "launch.py"), str(policy_file))
     launcher = ";".join(launch) if not HOST.has_shell_scripts else _write_scripts(folder, launch, rules, wrappers)
     launchers = {f"CMAKE_{language}_{step}_LAUNCHER": launcher for language in _LANGUAGES for step in _STEPS}
     return {**os.environ, **launchers, **_variables(tree, toolchain), "CCACHE_EXTRAFILES": str(policy_file)}
+
+
+def _forget_old_versions(tree: Tree) -> None:
+    """Only a run's own reports need the binaries that have since been linked again."""
+    for path in list((tree.path / versions.FOLDER).glob("*/*/*")):
+        if path.stat().st_nlink == 1:
+            owned.discard(path.parent)
 
 
 def _write_scripts(

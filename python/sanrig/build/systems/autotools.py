@@ -165,5 +165,5 @@ def _has_files(root: Path) -> bool:
     return any((root / name).is_file() for name in (*_SOURCES, "configure"))
 
 
-_NO_TESTS = Problem("'make check' has no tests to run.", "List them in TESTS, or give --test-command.")
+_NO_TESTS = Problem("'make check' has no tests to run.", "Add some, as with Automake's TESTS, or give --test-command.")
 KIND = Kind("configure.ac", _has_files, Autotools, TestsInCopy(_NO_TESTS), builds_in_a_copy=True)

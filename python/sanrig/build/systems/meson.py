@@ -13,9 +13,9 @@ from sanrig.build.freshness import never_stale
 from sanrig.build.interpreter import share_bytecode
 from sanrig.build.result import Build
 from sanrig.build.sources.changes import file_names, has_changed
+from sanrig.build.steps import KEPT_DEPFILES
 from sanrig.build.systems.protocols import Kind
 from sanrig.build.systems.runner_file import listing_file, read_listing, write_listing
-from sanrig.build.steps import KEPT_DEPFILES
 from sanrig.build.tools import tool
 from sanrig.build.tree import first_error
 from sanrig.build.workspace import Workspace

@@ -13,7 +13,7 @@ import re
 import sys
 import time
 
-from . import journal, reuse
+from . import journal, reuse, versions
 from .rewriting import SOURCE, STOPS_EARLY, rewrite, rewritten_for
 
 TYPE_CHECKING = False  # without importing typing
@@ -204,6 +204,8 @@ def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> i
         journal.append(policy["journal"][0], "failed", output, errors)
         return code
     journal.append(policy["journal"][0], "linked", output, "\n".join(words))
+    if os.name == "posix" and os.path.isfile(output):
+        versions.keep(os.path.dirname(policy["journal"][0]), output)
     if _is_gnu(compiler, policy) and any(map(SOURCE.fullmatch, words)):
         journal.append(policy["journal"][0], "compiled", output, _list_headers(compiler, words, policy))
     if remedies:

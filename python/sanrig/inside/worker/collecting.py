@@ -26,7 +26,7 @@ class UnittestTests:
         has_usual_names = parent.config.getini("python_files") == ["test_*.py", "*_test.py"]
         if not has_usual_names or parent.session.isinitpath(file_path):
             return None
-        if file_path.name in UNITTEST_FILES and _contains(file_path, b"TestCase)", b"def load_tests("):
+        if _may_hold_cases(file_path) and _contains(file_path, b"TestCase)", b"def load_tests("):
             return pytest.Module.from_parent(parent, path=file_path)
         if file_path.name == "__init__.py" and _contains(file_path, b"def load_tests("):
             return PackageLoader.from_parent(parent, path=file_path)
@@ -78,6 +78,14 @@ class ProjectFiles:
         if os.path.exists(imported) and not os.path.samefile(imported, collector.path):
             error = f"import file mismatch: {imported} has the same module name. Rename one, or add __init__.py files."
             outcome.force_result(pytest.CollectReport(collector.nodeid, "failed", error, []))
+
+
+def _may_hold_cases(path: Path) -> bool:
+    """In a folder of tests where no file has a usual name, any may."""
+    if path.name in UNITTEST_FILES:
+        return True
+    is_among_tests = path.suffix == ".py" and path.parent.name in ("test", "tests") and not path.name.startswith("_")
+    return is_among_tests and not any(any(path.parent.rglob(name)) for name in ("test*.py", "*_test.py"))
 
 
 def _contains(path: Path, *words: bytes) -> bool:
