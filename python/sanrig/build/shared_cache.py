@@ -1,4 +1,4 @@
-"""What one build tree leaves for the next: sanrig's compiled helpers, facts about compilers, and Python's bytecode."""
+"""What one build tree leaves for the next: compiled helpers, facts about compilers, symbols and bytecode."""
 
 import os
 from collections import defaultdict

@@ -10,6 +10,7 @@ from sanrig.build.choice import Chooser
 from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.shared_cache import shared_folder
 from sanrig.build.sources.places import origins
 from sanrig.build.systems.protocols import BuildSystem
 from sanrig.build.tree import StepFailed
@@ -108,7 +109,7 @@ def _build(workspace: Workspace, system: BuildSystem, bare: RunEnv) -> None:
 def _finding_builder(request: Request, copies: Mapping[Path, Path], bare: RunEnv) -> FindingBuilder:
     sources = Sources(request.directory, request.build_dir, copies)
     return FindingBuilder(
-        Symbolizer(cache_dir(request) / "symbols"), sources, suppression_rules(bare, request.settings)
+        Symbolizer(shared_folder(cache_dir(request)) / "symbols"), sources, suppression_rules(bare, request.settings)
     )
 
 

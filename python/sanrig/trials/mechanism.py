@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from sanrig.build.shared_cache import shared_folder
 from sanrig.build.workspace import cache_dir
 from sanrig.core.events import Progress
 from sanrig.core.frozen import frozen
@@ -62,7 +63,7 @@ class Trials:
         self.context = context = executor.context
         self.candidates, self.workers = Candidates(suites, executor, results), worker_count(context)
         self.accounts, self.lock = Accounts(results), threading.Lock()  # the lock is for the accounts and the results
-        symbolizer = Symbolizer(cache_dir(context.request) / "symbols")
+        symbolizer = Symbolizer(shared_folder(cache_dir(context.request)) / "symbols")
         roles = Roles(context.request.settings.test_sources)
         self.finder = CallFinder(symbolizer, context.finding_builder.sources, roles)
         built = frozenset(str(artifact.path.resolve()) for artifact in context.build.all_artifacts)

@@ -34,7 +34,7 @@ class SymbolizerFailed(CannotVouch):
 
 
 class Symbolizer:
-    """Symbolizes each module's new addresses in one process, and caches the answers by build id."""
+    """Symbolizes each module's new addresses in one process, and caches the answers by path and build id."""
 
     def __init__(self, cache_dir: Path | None = None) -> None:
         self._cache_dir = cache_dir
@@ -71,7 +71,7 @@ class Symbolizer:
         if not tool or not os.path.isfile(module):
             return {}
         if module not in self._modules:
-            key = digest(_identity(module), tool)
+            key = digest(module, _identity(module), tool)
             stored = self._cache_dir and recall(self._cache_dir / f"{key}.json", key)
             self._modules[module] = key, dict(stored or [])
         key, symbols = self._modules[module]
