@@ -11,7 +11,7 @@ from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside,
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
-from sanrig.findings.library_set_up import is_set_up, set_up_entry
+from sanrig.findings.library_set_up import is_cythons_own, is_set_up, set_up_entry
 from sanrig.findings.pool_frames import slot_taker, without_pool_frames
 from sanrig.findings.reports import UNKNOWN_MODULE, EvidenceLevel, Report
 from sanrig.findings.sources import Sources, is_runtime
@@ -23,6 +23,7 @@ KEPT_FRAMES = 64  # of each stack, or as many as lead to the outermost of the pr
 _STANDARD_LIBRARY = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-]")
 _ONE_TIME = "A block that a library allocated was lost only once, which is how one-time set-up looks."
 _OUTSIDE = "A {} report has no frame of the code that was built, so it belongs to another program or library."
+_CYTHONS_OWN = "An object of Cython's own runtime does not release its type. That loses no memory."
 _ADVICE = {
     FindingKind.ODR_VIOLATION: "One static library may be linked into two shared ones. Link it once, or set "
     "ASAN_OPTIONS=detect_odr_violation=1 to report only globals whose sizes differ.",
@@ -71,6 +72,8 @@ class FindingBuilder:
                 set_aside.append(SetAside(SetAsideKind.ONE_TIME_ALLOCATION, _ONE_TIME, tests))
             elif report.evidence is EvidenceLevel.UNSCREENED and not self._involves_build(report):
                 set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _OUTSIDE.format(report.kind), tests))
+            elif report.kind is FindingKind.REFERENCE_LEAK and is_cythons_own(report.stacks):
+                set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _CYTHONS_OWN, tests))
             elif self._is_library_set_up(report):
                 set_aside.append(set_up_entry(report.stacks[0].frames))
             else:

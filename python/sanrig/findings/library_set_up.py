@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
-from sanrig.core.kinds import SetAsideKind
-from sanrig.core.model import Frame, SetAside
+from sanrig.core.kinds import SetAsideKind, StackKind
+from sanrig.core.model import Frame, SetAside, Stack
 from sanrig.findings.sources import Sources, is_runtime
 
 _STANDARD = re.compile(r"(lib(c|stdc\+\+|c\+\+|c\+\+abi)|ld)[.-]")
 _LOADER = re.compile(r"ld-linux|ld[.-]")
 _ONCE = re.compile(r"_*(pthread_once(_slow)?|call_once|g_once_impl|CRYPTO_THREAD_run_once)")
+_CYTHON_RUNTIME = re.compile(r"__Pyx_|__pyx_FusedFunction")
 _CONSTANT = r"(?:[A-Z0-9_| ]*|nullptr|&arg[cv])"
 # A call such as `if (!FcInit())` or `MPI_Init(&argc, &argv);`, which has nowhere to put an object.
 _INIT_CALL = re.compile(
@@ -39,6 +40,12 @@ def is_set_up(frames: Sequence[Frame], sources: Sources) -> bool:
     site = next(iter(frames[len(outside) :]), Frame())
     line = sources.lines(site.file)[site.line - 1 : site.line] if site.in_project else ()
     return any(map(_INIT_CALL.match, line))
+
+
+def is_cythons_own(stacks: Sequence[Stack]) -> bool:
+    """Whether a reference is lost by a deallocator of Cython's runtime, which no code of the project can change."""
+    deallocators = (frame for stack in stacks if stack.kind is StackKind.DEALLOCATOR for frame in stack.frames)
+    return any(_CYTHON_RUNTIME.match(frame.function) for frame in deallocators)
 
 
 def set_up_entry(frames: Sequence[Frame]) -> SetAside:
