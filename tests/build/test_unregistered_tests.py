@@ -27,7 +27,10 @@ def test_a_script_runs_unless_it_does_more_than_test(project):
 
 
 def test_a_script_that_compiles_its_tests_needs_no_build_system(project):
-    project.write(STACK | {"tests/run.sh": "cd tests\n${CC:-cc} ../use.c ../stack.c -o t\n./t 5\nrm -r t"})
+    project.write(
+        STACK
+        | {"tests/run.sh": "echo no need to install\ncd tests\n${CC:-cc} ../use.c ../stack.c -o t\n./t 5\nrm -r t"}
+    )
     assert project.test().expect(3).blamed == {(*OVERFLOW, "tests/t 5")}
 
 
@@ -61,6 +64,13 @@ def test_the_last_line_fetches_a_submodule_that_a_test_goal_lacks(project):
     files = {".gitmodules": "path = dep\n", "Makefile": "all: ;\ncheck: dep/t.c ; cc $<", "a.c": ""}
     last = project.write(files).test().expect(4).output.splitlines()[-1]
     assert last.endswith("submodule update --init --recursive && sanrig test .")
+
+
+def test_the_last_line_leaves_out_a_test_whose_tool_is_absent(project):
+    lists = "add_executable(use use.c stack.c)\nadd_test(use use)\nadd_test(NAME lint COMMAND absent-linter)"
+    output = project.cmake(lists, STACK).test().expect(4).output
+    assert "lint needs absent-linter" in output
+    assert project.shell(output.splitlines()[-1].strip()) == 0
 
 
 def test_loose_files_get_a_command_that_works(project):

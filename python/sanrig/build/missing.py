@@ -19,6 +19,8 @@ _MISSING_LIBRARY = re.compile(
     |No\ package\ '([\w.+-]+)'\ found|Package\ '?([\w.+-]+)'?(?:,\ required\ by\ \S+|\ was)\ not\ found
     |ERROR:\ (?:Dependency|C\ [\w ]*library)\ ["']([\w.+-]+)["']\ not\ found"""
 )
+# A module of pkg-config's
+_MISSING_MODULE = re.compile(r"""ERROR: Dependency "([\w.+-]+)" not found|No package '([\w.+-]+)' found""")
 _MISSING_TOOL = re.compile(
     r"""(?x)Could\ NOT\ find\ (\w+)|ERROR:\ Program\ '([\w+-]+)'\ not\ found|Can't\ exec\ "([\w+-]+)"
     |:\ ([\w+-]+):\ (?:command\ )?not\ found|make(?:\[\d+\])?:\ ([\w+-]+):\ No\ such
@@ -116,6 +118,9 @@ def _missing_package(output: str) -> Missing | None:
         if package:
             hint = f"{name} is missing. On Debian and Ubuntu it is in {package}."
             return Missing(hint, f"sudo apt-get install {package}")
+    if match := _MISSING_MODULE.search(output):
+        name = match[1] or match[2]
+        return Missing(f"{name} is missing. On Debian and Ubuntu, 'apt-file search /{name}.pc' names its package.")
     return None
 
 

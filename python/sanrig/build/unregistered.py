@@ -17,9 +17,10 @@ _RUNNER = re.compile(r"(?i)((run|do)[-_]?(all[-_]?)?)?(tests?|check)\.(sh|py)")
 _RUNNER_AMONG_TESTS = re.compile(r"(?i)run([-_]?all)?\.(sh|py)")
 _SCRIPT_FOLDERS = (".", "test", "tests", "script", "scripts")
 # A script that does more than test is not started unasked. In a copy of the sources, it may build and delete.
-_REACHES_OUT = re.compile(r"(?m)^[^#\n]*\b(docker|sudo|curl|wget|git|pip3?|ssh|apt(-get)?|install)\b")
-_CHANGES_FILES = re.compile(r"(?m)^[^#\n]*\b(c?make|meson|configure|rm +-\w*r|rmtree)\b")
-_COMPILES = re.compile(r"(?m)^[^#\n]*(\$\{?(CC|CXX)\b|\b(g?cc|[cg]\+\+) )")
+_CODE = r"(?m)^(?!\s*(echo|print)[^|;&`\n]*$)[^#\n]*"  # the start of a line that is no comment and no message
+_REACHES_OUT = re.compile(rf"{_CODE}\b(docker|sudo|curl|wget|git|pip3?|ssh|apt(-get)?|install)\b")
+_CHANGES_FILES = re.compile(rf"{_CODE}\b(c?make|meson|configure|rm +-\w*r|rmtree)\b")
+_COMPILES = re.compile(_CODE + r"(\$\{?(CC|CXX)\b|\b(g?cc|[cg]\+\+) )")
 _NEEDS_ARGUMENTS = re.compile(r"\$\{?1\b|argv\[1\]|required=True")
 _LINKED = re.compile(r"(?m)^build (\S+)[^:\n]*: (?:\w+_EXECUTABLE_LINKER|c(?:pp)?_LINKER)")
 _TEST_TARGET = re.compile(r"(?m)^build CMakeFiles/(check|tests?|run[-_]?tests)[ :].*CUSTOM_COMMAND")

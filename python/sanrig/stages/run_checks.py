@@ -1,6 +1,7 @@
 """Checks after the tests: what the run left unchecked, and whether that rules out exit 0."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,6 +21,7 @@ from sanrig.proof import instrumentation, reached
 from sanrig.proof.little_reached import little_reached
 from sanrig.stages.discovery import Found
 from sanrig.stages.pool_hints import state_hidden_pools
+from sanrig.stages.reproduce import next_command
 
 
 def needs_loader_log(suites: Sequence[Suite], build: Build) -> bool:
@@ -65,12 +67,27 @@ def check_reached(executor: Executor, found: Found, suites: Sequence[Suite], res
     events += (event for resident in found.residents for event in resident.proof(executor, results))
     if any(suite.runner and not suite.listed for suite in ran) and _are_whole(found.suites, suites):
         events += reached.unstarted_programs(list(executor.jobs), build)
+    if not results.fails_run:
+        events += _absent_programs(
+            context, [suite for suite in suites if not suite.argv and not suite.tests[0].disabled]
+        )
     for event in events:
         context.emit(event)
     if _are_whole(found.suites, suites) and not results.fails_run:
         text = little_reached(build, executor.jobs, [suite.name for suite in suites])
         if text:
             context.unchecked(text)
+
+
+def _absent_programs(context: RunContext, suites: Sequence[Suite]) -> Iterator[Problem]:
+    """Name what these CTest tests lack, which is often a linter."""
+    if suites:
+        from sanrig.build.systems.cmake.ctest_discovery import absent_program
+
+        message = f"{suites[0].name} needs {absent_program(context.build.tree, suites[0].name)}, which was not found."
+        pattern = "|".join(filter(None, [context.request.exclude, *(f"^{re.escape(suite.name)}$" for suite in suites)]))
+        command = next_command(context.request, add_options=f"-E {shlex.quote(pattern)}")
+        yield Problem(message, "Install it, or leave the test out.", command)
 
 
 def _are_whole(found: Sequence[Suite], suites: Sequence[Suite]) -> bool:

@@ -65,6 +65,14 @@ def may_have_tests(tree: Tree) -> bool:
     return not any(test_roots(tree.native)) and b"-complete" in driver.plan_file(tree).read_bytes()
 
 
+def absent_program(tree: Tree, test: str) -> str:
+    """Return the program of a test, which ctest's listing leaves out if it cannot be found."""
+    scripts = (path for root in test_roots(tree.native) for path in root.rglob(TEST_FILE))
+    pattern = rf'(?m)^ *add_test\((?:\[=*\[|")?{re.escape(test)}(?:\]=*\]|")? "([^"]*)"'
+    matches = (re.search(pattern, os.fsdecode(path.read_bytes())) for path in scripts)
+    return next((match[1] for match in matches if match), "its program")
+
+
 def is_damaged(tree: Tree) -> bool:
     """Return whether a test file is empty or filled with NULs, as after a crash of the machine."""
     texts = ((root / TEST_FILE).read_bytes() for root in test_roots(tree.native))
