@@ -34,17 +34,16 @@ enum {
   kLaterIdleSteps = 2,
   kLaterCrossings = 200,  // by other threads, which are enough for such a later wait
   kRegularWait = 4096,    // uses of a crossing after which it waits at the latest
-  kCrossingSlots = 1 << 14,
+  kCrossingSlots = 1 << 16,
   kDepthLimit = 1 << 12,
   kSegmentBits = 25,  // mimalloc gives each thread segments of 32 MiB
   kSegmentSlots = 256,
   kFreedBytes = 4096,  // of a block count as written when it is freed
 };
 
-// A place where the extension passes into the interpreter.
+// A place where the extension passes into the interpreter. Two places rarely share one, and then get fewer waits.
 typedef struct {
-  uintptr_t key;
-  unsigned uses;
+  unsigned threads_seen, uses;
 } Crossing;
 
 // PyMemAllocatorEx
@@ -119,9 +118,9 @@ static int has_other_threads(void) {
 // Each new thread makes every crossing new again, so that each test gets its own waits.
 static void let_others_catch_up(void* place) {
   if (!has_other_threads()) return;
-  uintptr_t key = (uintptr_t)place ^ (uintptr_t)LOAD(threads_seen) << 48;
+  unsigned seen = LOAD(threads_seen);
   Crossing* crossing = &crossings[(uintptr_t)place % kCrossingSlots];
-  if (__atomic_exchange_n(&crossing->key, key, __ATOMIC_RELAXED) != key) STORE(crossing->uses, 0);
+  if (__atomic_exchange_n(&crossing->threads_seen, seen, __ATOMIC_RELAXED) != seen) STORE(crossing->uses, 0);
   unsigned uses = ADD(crossing->uses, 1), total = ADD(crossing_count, 1);
   if (uses == 1) {
     wait_for_change(&crossing->uses, 1, 1, kFirstSteps, kFirstIdleSteps);
