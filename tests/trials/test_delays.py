@@ -10,6 +10,7 @@ BUGS = {
     ("library-assertion", "Queue::take", "stolen_wake_up.bug"),
     ("heap-use-after-free", "Latch::open", "notified_too_late.bug"),
     ("heap-use-after-free", "greet", "late_start.bug"),
+    ("heap-use-after-free", "greet_later", "left_running.bug"),
     ("deadlock", "lock_both", "crossed_locks.bug"),
 }
 

@@ -3,9 +3,9 @@
 Both are in one folder, which SANRIG_TRIALS names. A record is a line that starts with 0x1e. A place is 64 bits in
 hex: the hash of a module's path, then a return address's offset in that module.
 
-    plan       plan VERSION MODE IS_PYTEST DEADLINE SECONDS PAUSE; module PATH; folder PATH;
+    plan       plan VERSION MODE IS_PYTEST DEADLINE SECONDS PAUSE LEADER_FIRST; module PATH; folder PATH;
                site NUMBER KEY CALLER DEPTH IS_INLINED (each ended by a NUL)
-    log        started | bypassed | full | module HASH PATH | test JSON | site KEY FUNCTION PLACE...
+    log        started | bypassed | full | followed | module HASH PATH | test JSON | site KEY FUNCTION PLACE...
 """
 
 import json
@@ -61,6 +61,7 @@ class Plan:
     deadline: float | None = None  # on the monotonic clock; no trial starts after it
     trial_seconds: int = 0
     pause_seconds: float = 0  # the longest that a thread is delayed
+    leader_first: bool = False  # of several threads that pause at a site, the first to come goes on first
 
     @property
     def forks(self) -> int:
@@ -69,7 +70,8 @@ class Plan:
     def render(self) -> bytes:
         deadline = round((self.deadline or 0) * 1000)
         pause = round(self.pause_seconds * 1000)
-        lines = [f"plan {VERSION} {self.mode:d} {self.is_pytest:d} {deadline} {self.trial_seconds} {pause}"]
+        delay = f"{pause} {self.leader_first:d}"
+        lines = [f"plan {VERSION} {self.mode:d} {self.is_pytest:d} {deadline} {self.trial_seconds} {delay}"]
         lines += [f"module {path}" for path in self.modules.built]
         lines.append(f"folder {self.modules.folder}/")
         lines += [
@@ -94,6 +96,7 @@ class ProcessLog:
     has_started: bool = False
     is_bypassed: bool = False  # some program's allocations did not go through the library
     is_full: bool = False  # it stopped logging call stacks
+    was_followed: bool = False  # a second thread came to a site while one was paused there
 
 
 def frames_at(places: Iterable[int], modules: Mapping[int, str]) -> tuple[Frame, ...]:
@@ -114,6 +117,7 @@ def parse_log(text: str) -> ProcessLog:
                     log.sightings.append(Sighting(int(key, 16), function, parse_places(places), test))
         log.has_started |= record == "started"
         log.is_bypassed |= record == "bypassed"
+        log.was_followed |= record == "followed"
         log.is_full |= record == "full"
     return log
 

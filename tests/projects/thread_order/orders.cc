@@ -138,6 +138,8 @@ static void stolen_wake_up() {
 
 static void greet(const int* name) { volatile int copy = *name; }
 
+static void greet_later(const int* name) { volatile int copy = *name + 1; }
+
 static void late_start() {
   auto name = std::make_unique<int>();
   std::thread greeter(greet, name.get());
@@ -145,6 +147,14 @@ static void late_start() {
   if (is_fixed) greeter.join();
   name.reset();
   if (!is_fixed) greeter.join();
+}
+
+// The program ends right after it has freed what the thread needs.
+static void left_running() {
+  auto name = std::make_unique<int>();
+  std::thread greeter(greet_later, name.get());
+  let_others_run();
+  is_fixed ? greeter.join() : greeter.detach();
 }
 
 static void lock_both(std::mutex* first, std::mutex* second) { Lock one(*first), two(*second); }
@@ -181,5 +191,6 @@ int main(int argc, char** argv) {
   RUN(stolen_wake_up);
   RUN(late_start);
   RUN(crossed_locks);
+  RUN(left_running);
   return argv[1] == std::string("impatient") && impatient();
 }

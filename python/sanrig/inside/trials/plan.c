@@ -66,11 +66,11 @@ void read_plan(void) {
   const char* named = getenv("SANRIG_TRIALS");
   if (!named) return;
   snprintf(folder, sizeof folder, "%s", named);
-  int version, mode, is_pytest;
+  int version, mode, is_pytest, leader_first;
   if (!load_text()) return;
-  int found = sscanf(text, "plan %d %d %d %ld %ld %ld", &version, &mode, &is_pytest, &plan.deadline,
-                     &plan.trial_seconds, &plan.pause_milliseconds);
-  if (found != 6 || version != kVersion) return;
+  int found = sscanf(text, "plan %d %d %d %ld %ld %ld %d", &version, &mode, &is_pytest, &plan.deadline,
+                     &plan.trial_seconds, &plan.pause_milliseconds, &leader_first);
+  if (found != 7 || version != kVersion) return;
   sites = map_unscanned((size_t)(text_end - text) * sizeof *sites);
   for (char* line = text; line < text_end; line = next_line(line)) {
     Site* site = &sites[site_count];
@@ -79,6 +79,7 @@ void read_plan(void) {
         sscanf(line, format, &site->number, &site->key, &site->caller, &site->caller_depth, &site->is_inlined) == 5;
   }
   plan.is_pytest = is_pytest;
+  plan.leader_first = leader_first;
   plan.mode = (Mode)mode;
 }
 

@@ -32,7 +32,7 @@ typedef struct {
 
 typedef struct {
   Mode mode;
-  bool is_pytest;
+  bool is_pytest, leader_first;
   long deadline, trial_seconds, pause_milliseconds;
 } Plan;
 

@@ -30,6 +30,7 @@ class Point(Enum):
     NOTIFY = "a thread is delayed before it notifies at {}"
     WOKEN = "a thread wakes up late at {}"
     CREATED = "a thread is delayed after it creates another at {}"
+    UNLOCKING = "a thread is delayed before it unlocks at {}"
     NOTIFIED = "a thread is delayed after it notifies at {}"
     END = "the thread from {} ends late"
 

@@ -92,26 +92,32 @@ class DelayStage:
         with self._turns[site.test]:
             if site.test in self._tally.first_findings or not self._trials.has_time:
                 return
-            attempt = self._delay(site)
-            if attempt and bugs_in(attempt):
-                self._confirm(site, attempt)
+            for leader_first in (False, True):
+                attempt, was_followed = self._delay(site, leader_first)
+                if attempt and bugs_in(attempt):
+                    self._confirm(site, leader_first, attempt)
+                    return
+                if not was_followed:  # with one thread at the site, there is only one order
+                    return
 
-    def _confirm(self, site: DelaySite, first: Attempt) -> None:
+    def _confirm(self, site: DelaySite, leader_first: bool, first: Attempt) -> None:
         runs = 1 if self._is_one_site else STEADY_RUNS
-        repeats = [self._delay(site) for _ in range(runs - 1)]
+        repeats = [self._delay(site, leader_first)[0] for _ in range(runs - 1)]
         self._tally.blame(site, [first, *(attempt for attempt in repeats if attempt and bugs_in(attempt))], runs)
 
-    def _delay(self, site: DelaySite) -> Attempt | None:
-        """Run the site's test once. Return None if no thread reached the site."""
+    def _delay(self, site: DelaySite, leader_first: bool) -> tuple[Attempt | None, bool]:
+        """Run the site's test once. Return the attempt if a thread came to the site, and whether several did."""
         trials = self._trials
         pause = min(PAUSE_SECONDS + trials.candidates.seconds[site.test], LONGEST_PAUSE_SECONDS)
-        plan = Plan(Mode.IN_PROCESS, trials.modules, targets=site.targets, pause_seconds=pause)
+        plan = Plan(
+            Mode.IN_PROCESS, trials.modules, targets=site.targets, pause_seconds=pause, leader_first=leader_first
+        )
         attempt, log, _ = trials.run(site.suite, (site.test,), plan, f"to delay a thread at {site.name}")
         if log.sightings:
-            return self._tally.enter(site, attempt)
+            return self._tally.enter(site, attempt), log.was_followed
         trials.enter(attempt)
         self._tally.missed.add(site)
-        return None
+        return None, False
 
     def _state_untried(self, sites: Sequence[DelaySite]) -> None:
         context, tally = self._context, self._tally

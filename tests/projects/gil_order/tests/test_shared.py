@@ -6,11 +6,12 @@ import shared
 
 
 def is_running(thread):
-    """Whether it has neither ended nor gone to sleep in nanosleep."""
+    """Whether it has neither ended nor paused in a plain futex wait with a timeout."""
     try:
-        return not Path(f"/proc/self/task/{thread.native_id}/syscall").read_text().startswith("35 ")
+        words = Path(f"/proc/self/task/{thread.native_id}/syscall").read_text().split()
     except OSError:
         return False
+    return not (words[0] == "202" and words[2] == "0x80" and words[4] != "0x0")
 
 
 def test_renewed():

@@ -50,6 +50,7 @@ static void* find(const char* name) {
 #define RELEASES(name, Type)         \
   DECLARE_NEXT(name)                 \
   EXPORT int name(Type* object) {    \
+    reach("unlocking", CALLER);      \
     CHECK(object);                   \
     int result = NEXT(name)(object); \
     reach("unlock", CALLER);         \
