@@ -56,6 +56,10 @@ def test_sites_that_were_not_tried_are_never_clean(orders, whole):
     assert "No passing test synchronizes" in orders.test("-k", "late_start", "--delay", "orders.cc:1").expect(4).output
 
 
+def test_parallel_threads_is_not_ignored_where_there_is_no_pytest(orders, whole):
+    assert "no pytest test" in orders.test("-k", "late_start.fixed", "--parallel-threads", "2").expect(4).output
+
+
 def test_a_baseline_keeps_a_finding_that_only_a_delay_shows(orders, whole):
     baseline = orders.path / "sanrig-baseline.toml"
     orders.may_change(baseline.name).test("-k", "late_start.bug", "--delay-threads").expect(3)

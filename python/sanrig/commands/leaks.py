@@ -90,7 +90,8 @@ def find_leaks(request: Request, argv: Sequence[str]) -> Summary:
     if not python:
         _refuse_unsuitable(Path(locate(argv[0])), request)
     # A project's settings in this folder describe its own tests, and not this command.
-    settings = replace(request.settings, tests=(), toolchain=None, pytest_args=(python and python.pytest_args) or ())
+    pytest_args = (python and python.pytest_args) or ()
+    settings = replace(request.settings, tests=(), toolchain=None, pytest_args=pytest_args, parallel_threads=None)
     job = _LeaksCommand(replace(request, settings=settings), tuple(argv), python)
     summary = runs.reported(job.request, lambda emit: [partial(job.run, emit)])
     if settings.leaks == "growth":

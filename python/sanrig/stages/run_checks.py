@@ -123,3 +123,10 @@ def _why_nothing_ran(context: RunContext, found: Sequence[Suite], suites: Sequen
         total = sum(len(suite.tests) for suite in found)
         return Problem(f"None of the {total} tests matches the selection.", "--list shows their ids.")
     return systems.no_tests(request, build)
+
+
+def check_parallel_threads(context: RunContext, suites: Sequence[Suite]) -> None:
+    """Refuse to vouch if --parallel-threads has no test to apply to."""
+    if context.request.settings.parallel_threads and not any(suite.is_python for suite in suites):
+        hint = "It needs a Python package whose tests sanrig runs with pytest. Leave it out here."
+        context.emit(Problem("--parallel-threads found no pytest test to run in several threads.", hint))

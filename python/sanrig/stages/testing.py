@@ -44,6 +44,7 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
     with _pool_check(context) as pools:
         found, history = discover(executor), load_history(request, build.tree)
         suites = choose(found.suites, context, history)
+        run_checks.check_parallel_threads(context, found.suites)
         executor.launcher.watches_loader = run_checks.needs_loader_log(suites, build)
         try:
             run(suites, found.residents, executor, results, history)
