@@ -20,6 +20,8 @@ def with_remedies(attempt: Attempt, build: Build) -> Attempt:
     """Add the remedies that may help."""
     if not (build.profile.checkers and build.toolchain.platform.runs_own_code) or attempt.lacked_runtime:
         return attempt
+    if attempt.job.options.adjust or attempt.job.options.on_terminal:  # trials and `exec` try none
+        return attempt
     has_errors = attempt.evidence.faults or any(not finding.leak for finding in attempt.findings)
     has_failed = not has_errors and _has_failed(attempt)
     if not (has_failed or attempt.findings or attempt.evidence.faults):

@@ -113,6 +113,7 @@ REMEDIES = (
         "overflows its stack with the sanitizer's larger frames",
         f"stacks {STACK_FACTOR} times as large",
         lambda seen: any(map(_is_stack_overflow, seen.findings)),
+        sanitizer="address",
         variables=(("SANRIG_STACK_FACTOR", str(STACK_FACTOR)),),
         enlarges_stacks=True,
         explains=_is_stack_overflow,
