@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sanrig.build.identify import identify
+from sanrig.build.search.identify import identify
 from sanrig.core.errors import UsageError
 from sanrig.core.model import Status
 from sanrig.runners import automake, programs

@@ -1,6 +1,6 @@
 import pytest
 
-from sanrig.build.identify import identify
+from sanrig.build.search.identify import identify
 from sanrig.build.systems.package.requirements import Requirements, needs_of_tests
 from sanrig.settings import Settings
 

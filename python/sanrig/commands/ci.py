@@ -13,9 +13,9 @@ from pathlib import Path
 import click
 
 from sanrig import ci
-from sanrig.build.identify import identify
-from sanrig.build.system_packages import used_packages
+from sanrig.build.search.identify import identify
 from sanrig.ci.plan import make_plan
+from sanrig.ci.system_packages import used_packages
 from sanrig.commands import options
 from sanrig.commands.help import SectionedCommand
 from sanrig.core import files, owned

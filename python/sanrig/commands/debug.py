@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from sanrig.build.identify import identify
+from sanrig.build.search.identify import identify
 from sanrig.checkers.pools.facts import last_stand_ins
 from sanrig.commands import lookup, options
 from sanrig.commands.env import only_profile

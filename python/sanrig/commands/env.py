@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from sanrig.build.identify import identify
 from sanrig.build.result import Build
+from sanrig.build.search.identify import identify
 from sanrig.build.workspace import host_settings
 from sanrig.commands import options
 from sanrig.commands.flags import toolchain_without_build

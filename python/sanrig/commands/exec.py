@@ -16,8 +16,8 @@ from typing import Any
 import click
 
 from sanrig.build.built_programs import built_program
-from sanrig.build.identify import identify
 from sanrig.build.result import Build
+from sanrig.build.search.identify import identify
 from sanrig.build.workspace import cache_dir
 from sanrig.checkers.sanitizers import occasions
 from sanrig.commands import options

@@ -9,8 +9,8 @@ from sanrig.archive.container import read_manifest
 from sanrig.archive.manifest import Manifest
 from sanrig.archive.packing import RUNTIME, host_name, probe_in
 from sanrig.archive.unpacking import Unpacker, carried_toolchain
-from sanrig.build.identify import identify
 from sanrig.build.result import Build
+from sanrig.build.search.identify import identify
 from sanrig.build.sources.code_files import checksum, is_code, own_files
 from sanrig.core.errors import CannotVouch, UsageError
 from sanrig.core.events import Emit, Unchecked

@@ -38,7 +38,7 @@ def discover(executor: Executor) -> Found:
 
 def _unregistered_suites(context: RunContext) -> list[Suite]:
     """Guess how the tests run, where no runner knows of any."""
-    from sanrig.build import unregistered
+    from sanrig.build.search import unregistered
     from sanrig.build.sources.copy import copy_of_root
     from sanrig.build.systems.command import OwnCommand
 

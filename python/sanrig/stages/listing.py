@@ -4,7 +4,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from sanrig.build.identify import identify
+from sanrig.build.search.identify import identify
 from sanrig.build.workspace import cache_dir
 from sanrig.core.errors import CannotVouch
 from sanrig.settings import Request

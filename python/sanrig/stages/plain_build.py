@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sanrig.build import freshness
-from sanrig.build.identify import identify
 from sanrig.build.missing import what_is_missing
+from sanrig.build.search.identify import identify
 from sanrig.build.steps import Steps
 from sanrig.build.tree import StepFailed
 from sanrig.core.errors import CannotVouch

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build import build_logs
-from sanrig.build.choice import Chooser
 from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.search.choice import Chooser
 from sanrig.build.shared_cache import shared_folder
 from sanrig.build.sources.places import origins
 from sanrig.build.systems.protocols import BuildSystem

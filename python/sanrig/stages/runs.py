@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sanrig.build.identify import identify
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.search.identify import identify
 from sanrig.build.tree import MADE_BY_COMMANDS, StepFailed, profile_of
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch, FoundBugs, UsageError

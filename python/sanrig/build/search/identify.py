@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sanrig.build.project import Project, is_side_folder
+from sanrig.build.search.unregistered import builds_by_itself, runner_scripts
 from sanrig.build.sources.copier import is_build_folder
 from sanrig.build.systems import KINDS, kind_named
-from sanrig.build.unregistered import builds_by_itself, runner_scripts
 from sanrig.core.errors import UsageError
 from sanrig.settings import Settings
 from sanrig.settings.build_systems import KindName

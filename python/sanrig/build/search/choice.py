@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from sanrig.build import build_logs, unregistered
-from sanrig.build.identify import candidates, project_of
+from sanrig.build import build_logs
 from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
+from sanrig.build.search import unregistered
+from sanrig.build.search.identify import candidates, project_of
 from sanrig.build.systems import kind_named
 from sanrig.build.systems.protocols import BuildSystem
 from sanrig.build.tree import StepFailed
