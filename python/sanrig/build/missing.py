@@ -67,6 +67,7 @@ _TOOLS = {
     "autoconf-archive": "ax_",
     "autopoint": "autopoint am_gnu_gettext am_iconv",
     "bison": "bison yacc",
+    "clang": "clang clang++",
     "doxygen": "doxygen",
     "flex": "flex lex",
     "gettext": "gettext msgfmt",

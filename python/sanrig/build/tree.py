@@ -19,6 +19,7 @@ MADE_BY_COMMANDS = ("pycache", "hypothesis", "coverage")
 _FIRST_ERROR = re.compile(
     r"^.*(: (fatal )?error\b|^CMake Error|==ERROR: "
     r"|undefined reference to|multiple definition of|recompile with -fPI|ld: cannot find"
+    r"|^(?:g?make\S*|\S*sh): .*(?:not found|No such file or directory|Syntax error)"
     r"|^ninja: error|^configure: error|^(?:\S+: )?ERROR: |^g?make\S*: \*\*\*|^nvcc fatal|^ERROR:|^ *\xd7 ).*$",
     re.MULTILINE,
 )

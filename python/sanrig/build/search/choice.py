@@ -95,8 +95,9 @@ class Chooser:
         )
         failures: list[CannotVouch] = []
         strategy = next(self._strategies(switches, failures, _has_tests), None)
-        # If a switch fails, as for lack of GoogleTest, a guess would leave the real tests out.
-        if not strategy and not (failures and _likeliest(switches)):
+        # If a switch fails, as for lack of GoogleTest, or if there are several, a guess could leave the real tests out.
+        likeliest = _likeliest(switches)
+        if not strategy and (not likeliest or (len(likeliest) == 1 and not failures)):
             strategy = next(self._unregistered(switches), None)
         options = ", ".join(f"-D {name}={value}" for name, value in switches)
         hints = [f"These options look like test switches: {options}"] if switches else []
@@ -106,8 +107,8 @@ class Chooser:
             name = shlex.quote(str(script.relative_to(self.project.directory)))
             command = f"{unregistered.interpreter_of(script)} {name}"
             error.add_options = f"--test-command {shlex.quote(command)}"
-        if len(_likeliest(switches)) > 1 and not failures:
-            error.add_options = " ".join(f"-D {shlex.quote('='.join(switch))}" for switch in _likeliest(switches))
+        if len(likeliest) > 1 and not failures:
+            error.add_options = " ".join(f"-D {shlex.quote('='.join(switch))}" for switch in likeliest)
         for failure in failures[:1]:
             error.run_first = failure.run_first
         return strategy, error

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import unittest
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,15 @@ class UnittestTests:
         if name == "load_tests" and isinstance(collector, pytest.Module) and LoadTests.accepts(obj):
             return LoadTests.from_parent(collector, name=name)
         return None
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
+        """Import a file that calls `unittest.main()` at its top level without that call, which would end pytest."""
+        main = unittest.main
+        if isinstance(collector, pytest.Module) and _contains(collector.path, b"\nunittest.main("):
+            vars(unittest)["main"] = lambda *arguments, **options: None
+        yield
+        vars(unittest)["main"] = main
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
