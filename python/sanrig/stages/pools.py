@@ -5,6 +5,7 @@ from it, and only if the test passes with lenient stand-ins. docs/pools.md gives
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -25,7 +26,7 @@ from sanrig.stages.pool_hints import likely_pools, listed
 from sanrig.stages.reproduce import reproduce_command
 
 MOST_ROUNDS = 40  # each but the last proves a fact wrong
-MOST_APART = 8  # pools that are tried one at a time
+MOST_APART = 16  # pools that are tried one at a time
 _BROKE_TESTS = "The test went wrong with stand-ins for its pools' slots, so it depends on where they lie."
 
 # Runs these tests, or for None all that were selected. It takes a name for the logs, and a listener.
@@ -141,6 +142,7 @@ class _Rounds:
             suspects = [finding for finding in strict.findings if not self._was_fatal_before(finding)]
             if suspects and self._shared.changes == changes:
                 lenient = self._run(PoolMode.LENIENT, _tests_of(suspects))
+            if suspects and self._shared.changes == changes:
                 self._drop_relied_on(suspects, lenient)
             if self._context.cancelled.is_set():
                 return set()
@@ -171,11 +173,18 @@ class _Rounds:
 
         A test that needs what the access finds in the real pool makes that access on purpose.
         """
+        failed = self._survey.passed - lenient.passed
+        doubted: dict[str, set[str]] = defaultdict(set)
         for finding in suspects:
             allocator = pool_of(finding.stacks) or ""
             if finding.leak:
                 self._plan.drop_unless_released(allocator)
-            elif any(self._survey.has_passed(test) and not lenient.has_passed(test) for test in finding.tests):
+            elif failed.intersection(finding.tests):
+                doubted[allocator] |= failed.intersection(finding.tests)
+        for allocator, tests in doubted.items():
+            with self._plan.only(allocator):  # or another pool may be why they failed
+                is_relied_on = not tests <= self._run(PoolMode.LENIENT, tests).passed
+            if is_relied_on:
                 self._plan.drop(allocator, Trouble.NEEDS_REAL_SLOTS)
 
     def _was_fatal_before(self, finding: Finding) -> bool:

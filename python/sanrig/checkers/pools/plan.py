@@ -81,7 +81,8 @@ class PoolPlan:
     @contextmanager
     def only(self, allocator: str) -> Iterator[None]:
         """Give stand-ins only for the slots of this function, for a while."""
-        others = [self._fact(number) for number, frame in self._functions.items() if frame.function != allocator]
+        facts = (self._fact(number) for number, frame in self._functions.items() if frame.function != allocator)
+        others = [fact for fact in facts if not fact.is_paused]
         for fact in others:
             fact.is_paused = True
         yield
