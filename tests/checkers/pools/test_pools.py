@@ -46,7 +46,8 @@ def innermost(finding):
 def test_each_bug_has_the_kind_that_it_would_have_with_malloc(project, compiler):
     run = project.copy("pools/bugs").test("--pools", env=compiler).expect(3)
     expected = {(kind, name, name) for name, kind in BUGS.items()}
-    assert run.blamed == expected | {("leak", "ObjectPool::make", "abandons_at_destruction")}
+    expected.add(("leak", "ObjectPool::make", "abandons_at_destruction", "loses_one_in_a_hundred"))
+    assert run.blamed == expected
     assert {name for name, status in run.statuses.items() if status == "passed"} == {"fine", "many_threads", "throws"}
     by_test = {finding["tests"][0]: finding for finding in run.findings}
     assert innermost(by_test["reads_after_clear"]) == ["reads_after_clear", "region_clear", "region_carve"]

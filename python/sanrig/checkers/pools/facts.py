@@ -32,6 +32,12 @@ class PoolRole(IntEnum):
     REWIND = 5
 
 
+class PoolLeakCheck(IntEnum):
+    NONE = 0
+    LOST_BEFORE_END = 1
+    NEVER_RETURNED = 2
+
+
 class Trouble(IntEnum):
     NONE = 0
     TOUCHED = 1
@@ -54,7 +60,7 @@ class Fact(ctypes.Structure):
         ("sample", c_uint32 * 6),
         *_fields(c_uint32, "size_fields signature is_cache is_named tells_size borrows"),
         *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),
-        *_fields(c_int32, "ends_in_bulk checks_leaks is_unguarded has_released_stand_in is_paused trouble"),
+        *_fields(c_int32, "ends_in_bulk leak_check is_unguarded has_released_stand_in is_paused trouble"),
     )
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
-from sanrig.checkers.pools.facts import Fact, PoolRole, SharedFacts, Trouble
+from sanrig.checkers.pools.facts import Fact, PoolLeakCheck, PoolRole, SharedFacts, Trouble
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Frame
 from sanrig.findings.sources import Sources
 
+MOSTLY = 0.9
 HEAD_LINES = 8  # how far a function's name may stand above its first line of code
 _NO_POINTER = r"(\b(void|bool|_Bool|char|int|unsigned|long|size_t|u?int\d+_t)|&)\s+(\w+(<[^(){};]*>)?::)*"
 _NAME_IT = "If each must be released, name its release function in 'pool-functions'."
@@ -71,7 +72,8 @@ class PoolPlan:
                 fact.role = fact.role if self._has_release(number) else PoolRole.NONE
                 continue
             has_unreturned = fact.own_slots > fact.released_slots + fact.reset_slots
-            fact.checks_leaks = self._has_release(number) and self._expects_returns(number) and has_unreturned
+            if has_unreturned and self._has_release(number):
+                fact.leak_check = self._leak_check(number)
 
     def allocators(self) -> list[str]:
         """Name the functions whose slots get stand-ins."""
@@ -99,7 +101,7 @@ class PoolPlan:
     def drop_unless_released(self, allocator: str) -> None:
         """Drop a pool whose release never got a stand-in, as when its caller first checks where a slot lies."""
         facts = [self._fact(number) for number, frame in self._functions.items() if frame.function == allocator]
-        if any(fact.checks_leaks and fact.released_slots and not fact.has_released_stand_in for fact in facts):
+        if any(fact.leak_check and fact.released_slots and not fact.has_released_stand_in for fact in facts):
             self.drop(allocator, Trouble.READS_HEADER)
 
     def checked(self) -> list[str]:
@@ -114,7 +116,7 @@ class PoolPlan:
             fact, name = self._fact(number), self._functions[number].function
             if fact.trouble:
                 yield f"The pool of {name}, which was dropped: {_TROUBLES[Trouble(fact.trouble)]}."
-            elif not fact.is_cache and self._has_release(number) and not self._expects_returns(number):
+            elif not fact.is_cache and self._has_release(number) and not self._leak_check(number):
                 yield f"Leaks in the pool of {name}, whose slots also end all at once. {_NAME_IT}"
         for number in self._with_role(PoolRole.REWIND):
             yield f"Uses of a slot after {self._functions[number].function}, until its pool hands it out again."
@@ -143,18 +145,20 @@ class PoolPlan:
         is_usual = 0 < fact.own_slots <= 4 * fact.released_slots and self._with_role(PoolRole.RELEASE)
         return bool(is_usual or self._serving(allocator, PoolRole.RELEASE))
 
-    def _expects_returns(self, allocator: int) -> bool:
-        """Return whether this pool's slots are meant to be released one by one.
-
-        If most pools of a kind are reset or destroyed with slots in use, that is how they are meant to be used.
-        """
+    def _leak_check(self, allocator: int) -> PoolLeakCheck:
+        """Tell from the survey how a pool that has a release function is meant to be used."""
         names = self._serving(allocator, PoolRole.RELEASE)
         if any(_matches(name, pattern) for name in names for pattern in self._choice.named):
-            return True
+            return PoolLeakCheck.NEVER_RETURNED
         fact = self._fact(allocator)
         releases = (self._fact(number) for number in self._with_role(PoolRole.RELEASE))
-        is_bulk = fact.ends_in_bulk or any(each.ends_in_bulk for each in releases if each.allocator == allocator)
-        return not is_bulk and bool(fact.tidy_ends >= fact.untidy_ends)
+        if fact.ends_in_bulk or any(each.ends_in_bulk for each in releases if each.allocator == allocator):
+            return PoolLeakCheck.NONE
+        if fact.tidy_ends >= fact.untidy_ends:
+            return PoolLeakCheck.NEVER_RETURNED
+        if fact.released_slots >= MOSTLY * fact.own_slots:
+            return PoolLeakCheck.LOST_BEFORE_END
+        return PoolLeakCheck.NONE
 
     def _describe(self, allocator: int) -> str:
         partners = (("release", PoolRole.RELEASE), ("reset", PoolRole.RESET))

@@ -32,6 +32,12 @@ typedef enum {
 // Why a pool gets no more stand-ins. sanrig adds reasons of its own.
 typedef enum { kNoTrouble, kTouched, kReadsHeader, kWrongSize, kKeepsStandIns } Trouble;
 
+typedef enum {
+  kNoLeakCheck,
+  kLostBeforeEnd,  // a slot may stay in use until its pool is destroyed
+  kNeverReturned,
+} LeakCheck;
+
 typedef struct {
   uint64_t key;
   int32_t role, is_claimed;
@@ -53,7 +59,7 @@ typedef struct {
   int64_t tidy_ends, untidy_ends;  // pools that were destroyed with all their slots returned, and the others
   int32_t ends_in_bulk;            // slots have been seen to end without a release, and without a known reset
   // For the runs with stand-ins.
-  int32_t checks_leaks, is_unguarded, has_released_stand_in, is_paused, trouble;
+  int32_t leak_check, is_unguarded, has_released_stand_in, is_paused, trouble;
 } Fact;
 
 typedef struct {

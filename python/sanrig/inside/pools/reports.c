@@ -48,7 +48,7 @@ static void check_release(const Slot* slot) {
   Fact* fact = slot->released_by;
   if (fact->role == kRelease) fact->role = kBorrower;
   if (fact->role == kReset) fact->role = kRewind;
-  slot->allocator->checks_leaks = false;
+  slot->allocator->leak_check = kNoLeakCheck;
   note_change();
 }
 

@@ -1,9 +1,11 @@
 // Makes the calls of a pool's own functions, and keeps the table of slots in step. Those functions get real slots.
 #include "pools.h"
 
-enum { kLargestScan = 1 << 26, kSmallestPool = 256 };
+enum { kLargestScan = 1 << 26, kSmallestPool = 256, kMostChecks = 8 };
 
 void __lsan_ignore_object(uintptr_t block);
+int __lsan_do_recoverable_leak_check(void);
+__attribute__((weak)) int Py_IsInitialized(void);  // under Python, only its own leak check can be trusted
 
 static THREAD_LOCAL const uintptr_t* allocating_frame;
 // The last allocation that was made inside another function of a pool, and so got no stand-in.
@@ -11,6 +13,7 @@ static THREAD_LOCAL struct {
   Fact* allocator;
   uintptr_t real, site, arguments[kArguments];
 } nested;
+static bool is_ending;              // live slots have lost their memory since the last allocation
 static bool may_have_nested_pools;  // a stand-in has been large enough to hold one
 
 // Stand-ins that are to be freed once the lock is released. Each block holds the address of the next.
@@ -103,6 +106,7 @@ void track_slot(Fact* allocator, Call* call, const uintptr_t* arguments, uint64_
   lock_slots();
   const Slot* added = add_slot(&slot);
   if (!added) shared->failures++;
+  is_ending = false;
   if (slot.size >= kSmallestPool) may_have_nested_pools = true;
   if (added && shared->mode == kSurvey) note_slot(added);
   unlock_slots();
@@ -240,9 +244,26 @@ static void end_with_memory(Slot* slot, Ended* ended) {
   if (shared->mode == kSurvey) note_end(slot->allocator, slot->released_by || slot->is_lent);
   if (!slot->released_by) {
     unguard(slot);
-    if (slot->is_lent || !slot->allocator->checks_leaks) add_ended(ended, slot);
+    if (slot->is_lent || slot->allocator->leak_check != kNeverReturned) add_ended(ended, slot);
   }
   remove_slot(slot);
+}
+
+// Looks for lost slots while the owner of the pool still points to the others. Only the first block of a pool's end can
+// tell, since the slots in it may point to more.
+static void check_before_end(uintptr_t start, size_t size) {
+  static int checks;
+  if (shared->mode != kStrict || is_ending || checks == kMostChecks || size > kLargestScan || &Py_IsInitialized) return;
+  uintptr_t cursor = 0;
+  bool is_wanted = false;
+  lock_slots();
+  for (Slot* slot = NULL; (slot = next_overlapping(&cursor, start, start + size, slot));) {
+    is_ending |= !slot->released_by;
+    is_wanted |= !slot->released_by && slot->allocator->leak_check == kLostBeforeEnd;
+  }
+  unlock_slots();
+  checks += is_wanted;
+  if (is_wanted) __lsan_do_recoverable_leak_check();
 }
 
 // This memory is about to be freed or unmapped, with any slots in it.
@@ -250,6 +271,7 @@ void forget_memory(const void* memory, size_t size) {
   if (is_experiment || !has_slots()) return;
   uintptr_t start = (uintptr_t)memory, cursor = 0, site = 0;
   Ended ended = {0};
+  check_before_end(start, size);
   lock_slots();
   Slot* slot = slot_behind(start);
   if (slot) {  // the project frees a stand-in itself, having seen that it does not lie in the pool

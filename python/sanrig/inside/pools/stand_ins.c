@@ -30,7 +30,7 @@ static size_t alignment_of(const Slot* slot) {
 
 // Leaves `block` at 0 if there is no memory.
 void make_stand_in(Slot* slot) {
-  bool is_lenient = shared->mode == kLenient, may_leak = slot->allocator->checks_leaks && !is_lenient;
+  bool is_lenient = shared->mode == kLenient, may_leak = slot->allocator->leak_check && !is_lenient;
   size_t header = slot->allocator->header, alignment = alignment_of(slot);
   size_t before = round_up(is_lenient ? kRoomBefore : header, alignment);
   size_t after = !is_lenient ? 0 : last_serial < kAmpleSlots ? kAmpleRoom : kRoomAfter;

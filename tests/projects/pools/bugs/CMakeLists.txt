@@ -12,6 +12,6 @@ foreach(name fine writes_past_end writes_before_start reads_after_clear reads_af
              writes_cached_pair)
   add_test(NAME ${name} COMMAND users ${name})
 endforeach()
-foreach(name many_threads throws deletes_while_iterating abandons_at_destruction)
+foreach(name many_threads throws deletes_while_iterating abandons_at_destruction loses_one_in_a_hundred)
   add_test(NAME ${name} COMMAND objects ${name})
 endforeach()

@@ -122,6 +122,21 @@ int abandons_at_destruction(Items& pool) {
   return 0;
 }
 
+struct Wide {
+  explicit Wide(long value) : values{value} {}
+  long values[6];
+};
+
+// No pool of this kind is ever destroyed empty.
+int loses_one_in_a_hundred(Items&) {
+  ObjectPool<Wide> pool;
+  for (int i = 0; i < 800; i++) {
+    Wide* wide = pool.make(i);
+    if (i % 100) pool.destroy(wide);
+  }
+  return 0;
+}
+
 int main(int, char** argv) {
   Items pool;
 #define TEST(name) \
@@ -130,4 +145,5 @@ int main(int, char** argv) {
   TEST(throws);
   TEST(deletes_while_iterating);
   TEST(abandons_at_destruction);
+  TEST(loses_one_in_a_hundred);
 }

@@ -231,6 +231,20 @@ TEST(slots_end_with_their_pool) {
   }
 }
 
+POOL(take_listed, give_listed, 1)
+TEST(owner_ends_with_its_pool) {
+  static Node* volatile list;
+  Nodes pool = open_nodes();
+  for (int i = 0; i < 100; i++) give_listed(&pool, take_listed(&pool));
+  for (int i = 0; i < 8; i++) {
+    Node* node = take_listed(&pool);
+    node->next = list;
+    list = node;
+  }
+  free(pool.nodes);
+  list = NULL;
+}
+
 POOL(take_checked, give_checked, 1)
 static void give_if_own(Nodes* pool, Node* node) {
   if (node >= pool->nodes && node < pool->nodes + 32) give_checked(pool, node);
