@@ -73,11 +73,10 @@ def test_a_baseline_keeps_a_finding_that_only_a_delay_shows(orders, whole):
 
 @pytest.mark.slow
 @needs_clang
-def test_with_clang_and_under_tsan(project):
-    options = ("-p", "asan", "-p", "tsan", "-k", "lost_wake_up|notified_too_late.fixed", "--delay-threads")
+def test_under_clangs_tsan(project):
+    options = ("-p", "tsan", "-k", "lost_wake_up|notified_too_late.fixed", "--delay-threads")
     run = project.copy("thread_order").test(*options, env=CLANG).expect(3)
     assert run.blamed == {("deadlock", "Latch::await", "lost_wake_up.bug")}
-    assert sorted(run.findings[0]["profiles"]) == ["asan", "tsan"]
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ MAKEFILE = """
 
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("hangs")).copy("hangs").test("-j", "8").expect(3)
+    return Project(tmp_path_factory.mktemp("hangs")).copy("hangs").test("-j", "8", "--no-plain-build").expect(3)
 
 
 def titles(run, test):
@@ -71,7 +71,7 @@ def test_tsans_own_thread_does_not_hide_a_deadlock(project, compiler):
 
 def test_under_meson(project):
     (project.copy("hangs").path / "CMakeLists.txt").unlink()
-    run = project.write({"meson.build": MESON}).test().expect(3)
+    run = project.write({"meson.build": MESON}).test("--no-plain-build").expect(3)
     assert run.blamed == {("deadlock", "relocked", "relocked")}
     assert "polls  waits.c:" in run.test("polls")["output"]
 
@@ -79,7 +79,7 @@ def test_under_meson(project):
 @needs("make")
 def test_under_make_a_program_may_wait_for_the_rest_of_its_recipe(project):
     (project.copy("hangs").path / "CMakeLists.txt").unlink()
-    run = project.write({"Makefile": MAKEFILE}).test().expect(3)
+    run = project.write({"Makefile": MAKEFILE}).test("--no-plain-build").expect(3)
     assert [finding["location"]["function"] for finding in run.findings] == ["relocked"]
 
 
