@@ -55,6 +55,7 @@ def test_a_python_extension(slices):
     project, run = slices
     output = debug(project, id_of(run, "test_slices.py::test_last"), "print count")
     assert "long item = items[count];\n$1 = 7" in output
+    assert " width (" in debug(project, id_of(run, "test_slices.py::test_width"), "frame")  # a leak
 
 
 @pytest.mark.slow

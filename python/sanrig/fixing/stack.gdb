@@ -37,8 +37,17 @@ def select_frame():
     gdb.execute("frame")
 
 
-gdb.breakpoints()[-1].silent = True
+def add_condition(point):
+    # Not before its library is loaded: at an exec, gdb disables a pending breakpoint that has a condition.
+    if point.number == ours.number and not point.pending:
+        gdb.events.breakpoint_modified.disconnect(add_condition)
+        point.condition = "$_is_finding()"
+
+
+ours = gdb.breakpoints()[-1]
+ours.silent = True
 if wanted["stack"]:
     OnTheStack("_is_finding")
-    gdb.breakpoints()[-1].condition = "$_is_finding()"
+    gdb.events.breakpoint_modified.connect(add_condition)
+    add_condition(ours)
 end
