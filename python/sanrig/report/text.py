@@ -67,7 +67,8 @@ def program_text(finding: Finding) -> str:
     if not finding.invocation or any("::" in test for test in finding.tests):
         return ""
     words = [PurePath(finding.invocation.program).name, *finding.invocation.arguments]
-    return "" if any(word.startswith("--gtest_") for word in words) else shlex.join(words)[:400]
+    command = shlex.join(words)
+    return "" if command in finding.tests or any(word.startswith("--gtest_") for word in words) else command[:400]
 
 
 def why_new(finding: Finding) -> str:
