@@ -50,7 +50,7 @@ def busy(work: Path) -> Iterator[str]:
 def many(work: Path) -> Iterator[str]:
     leaking, clean = compare(sanrig(work, "--", "test_leaking.py", code=3), sanrig(work, "--", "test_clean.py", code=0))
     ratio = leaking.seconds / clean.seconds
-    yield f"{leaking.seconds:.2f} s: {ratio:.1f} times 500 clean tests ({clean.seconds:.2f} s); at most 3"
+    yield f"{leaking.seconds:.2f} s: {ratio:.1f} times 500 clean tests ({clean.seconds:.2f} s); at most 2"
 
 
 if __name__ == "__main__":

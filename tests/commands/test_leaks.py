@@ -9,9 +9,11 @@ import pytest
 
 from sanrig.inside import config
 from sanrig.inside.leaks import ownership
+from sanrig.inside.protocol import Host
 from support import PROJECTS, Project
 
 INCLUDE = f"-I{sysconfig.get_path('include')}"
+REPEAT = ["--repeat", "30"]
 PROGRAM = """
 #include <stdlib.h>
 void* volatile sink;
@@ -41,7 +43,10 @@ def hunt(user, *words, options=()):
 def test_a_script_names_the_package_the_function_the_line_and_the_type(user):
     before = sorted(user.path.glob("env/**/*"))
     user.write({"repro.py": "from wheel import counts\ncounts.keep_made_here(bytearray(9))\ncounts.Careless()\n"})
-    run = hunt(user, "repro.py").expect(3)
+    once = hunt(user, "repro.py").expect(4).output
+    assert "sanrig leaks --repeat 30 -- env/bin/python repro.py" in once
+    assert "more than 2 runs" in hunt(user, "repro.py", options=["--repeat", "2"]).output
+    run = hunt(user, "repro.py", options=REPEAT).expect(3)
     test = "python repro.py"
     assert run.blamed == {("leak", "keep_made_here", test), ("reference-leak", "careless_dealloc", test)}
     assert all(words in run.output for words in ("package wheel", "repro.py:2", "bytearray", "wheel/counts.so"))
@@ -51,10 +56,37 @@ def test_a_script_names_the_package_the_function_the_line_and_the_type(user):
     assert user.shell(run.findings[0]["reproduce"]) == 3
 
 
+def test_one_run_settles_what_it_can_also_in_children_and_behind_a_launcher(user):
+    script = """
+        import ctypes, subprocess, sys
+        from wheel import counts
+        print("ran", file=open("runs.txt", "a"))
+        libc = ctypes.CDLL(None)
+        for _ in range(50):
+            counts.Careless()
+            libc.strdup(b"text")
+        code = "from wheel import counts; [counts.lose_after_spawn(0) for _ in range(5)]"
+        subprocess.run([sys.executable, "-c", code])
+    """
+    user.write({"job.py": script}).may_change("runs.txt")
+    run = user.sanrig("leaks", "--", "env", "A=1", "env/bin/python", "job.py").expect(3)
+    places = {(finding["kind"], finding["location"]["function"]) for finding in run.findings}
+    assert places == {("reference-leak", "careless_dealloc"), ("leak", ""), ("leak", "lose_after_spawn")}
+    assert (user.path / "runs.txt").read_text() == "ran\n"
+    hunt(user, "-c", "from wheel import counts\nfor _ in range(50): counts.pair([])").expect(0)
+
+
+def test_a_script_that_is_stopped_is_still_checked(user):
+    code = "import os, time; from wheel import counts; [counts.lose_after_spawn(0) for _ in range(5)]"
+    run = hunt(user, "-c", f"{code}; os.kill(os.getppid(), 15); time.sleep(600)").expect(3)
+    assert run.findings[0]["location"]["function"] == "lose_after_spawn"
+    assert run.report["tests"][0]["own_status"] == "passed"
+
+
 def test_set_up_that_happens_once_is_no_finding(user):
     user.write({"once.py": "from wheel import counts\ndone = counts.lose_after_spawn(0)\n"})
     code = "import once, sys; once.__dict__.setdefault('more', 0) or once.counts.lose_after_fork(0); once.more = 1"
-    hunt(user, "-c", code).expect(0)
+    hunt(user, "-c", code, options=REPEAT).expect(0)
 
 
 def test_pytest_keeps_its_tests_and_unittest_is_one(user):
@@ -68,7 +100,7 @@ def test_pytest_keeps_its_tests_and_unittest_is_one(user):
     user.write({"test_it.py": text})
     run = hunt(user, "-m", "pytest", "-p", "no:hypothesispytest", "test_it.py").expect(3)
     assert run.statuses == {"test_it.py::Cases::test_bad": "finding", "test_it.py::Cases::test_good": "passed"}
-    run = hunt(user, "-m", "unittest", "test_it").expect(3)
+    run = hunt(user, "-m", "unittest", "test_it", options=REPEAT).expect(3)
     assert run.blamed == {("leak", "lose_after_spawn", "python -m unittest test_it")}
 
 
@@ -91,6 +123,8 @@ def test_a_native_program(user):
     subprocess.run(["cc", "-g", "main.c", "-o", "main"], cwd=user.path, check=True)
     assert user.sanrig("leaks", "--", "./main", "x").expect(3).blamed == {("leak", "lose", "main x")}
     user.sanrig("leaks", "--", "./main").expect(0)
+    assert user.sanrig("leaks", "--", "sh", "-c", "./main && ./main x").expect(3).findings[0]["kind"] == "leak"
+    assert "no program that could be checked" in user.sanrig("leaks", "--", "sh", "-c", "ls -l").expect(4).output
 
 
 def test_only_a_real_sanitizer_runtime_is_refused(project):
@@ -109,12 +143,9 @@ def test_only_a_real_sanitizer_runtime_is_refused(project):
         (["env/bin/python"], "nothing to run"),
         (["env/bin/python", "absent.py"], "does not exist"),
         (["env/bin/python", "-I", "-c", "0"], "cannot pass -I"),
-        (["./run.sh"], "another language"),
     ],
 )
 def test_commands_that_cannot_be_checked_are_refused(user, words, advice):
-    user.write({"run.sh": "#!/bin/sh\n"})
-    (user.path / "run.sh").chmod(0o755)
     assert advice in user.sanrig("leaks", "--", *words).expect(2).output
 
 
@@ -133,12 +164,12 @@ def test_a_python_that_ctest_starts_is_checked(project):
 
 def test_a_script_that_ends_with_an_exit_loses_its_globals(user):
     user.write({"exits.py": "from wheel import counts\ncounts.keep_made_here(kept := bytearray(9))\nraise SystemExit"})
-    assert hunt(user, "exits.py").expect(3).blamed == {("leak", "keep_made_here", "python exits.py")}
+    assert hunt(user, "exits.py", options=REPEAT).expect(3).blamed == {("leak", "keep_made_here", "python exits.py")}
 
 
 @pytest.mark.parametrize("prefix", ["/usr", "/usr/local"])
 def test_a_containers_project_folder_is_not_the_systems(monkeypatch, prefix):
-    monkeypatch.setattr(config, "read", lambda _: {"as_installed": True, "preload": []})
+    monkeypatch.setattr(config, "host", lambda: Host(as_installed=True))
     monkeypatch.setattr(sys, "base_prefix", prefix)
     paths = ("/usr/src/app/fast.so", "/usr/lib/libz.so", f"{prefix}/lib/libpython3.so")
     assert list(map(ownership.is_own_binary.__wrapped__, paths)) == [True, False, False]

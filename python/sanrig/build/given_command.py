@@ -43,6 +43,31 @@ class PythonCommand:
         return os.path.dirname(os.path.realpath(self.words[0]))
 
 
+@frozen
+class GivenCommand:
+    """What `sanrig leaks` was asked to run or to watch."""
+
+    words: tuple[str, ...]  # as the user typed them; none for a process that is already running
+    name: str  # the test's id, unless the command is pytest
+    python: PythonCommand | None = None
+    load: str | None = None
+    most_runs: int | None = None  # of a script, or the rounds of the load
+    options: tuple[str, ...] = ()  # those that chose the way of checking, for a command that reproduces a finding
+
+    @property
+    def argv(self) -> tuple[str, ...]:
+        if not self.words:
+            return ()
+        program = locate(self.words[0])
+        needs_python = self.python and program.endswith(".py") and not _is_runnable_script(program)
+        return (str(self.python.python), *self.words) if self.python and needs_python else (program, *self.words[1:])
+
+
+def _is_runnable_script(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(2) == b"#!" and os.access(path, os.X_OK)
+
+
 def locate(name: str) -> str:
     path = shutil.which(name) or (name if name.endswith(".py") and os.path.isfile(name) else None)
     if not path:
@@ -51,7 +76,7 @@ def locate(name: str) -> str:
 
 
 def python_command(argv: Sequence[str]) -> PythonCommand | None:
-    """Describe a Python command. Return None for a native program."""
+    """Describe a Python command. Return None for any other, or if its options cannot be passed on to a repeat."""
     program = locate(argv[0])
     if _PYTHON.fullmatch(os.path.basename(program)):
         return _describe(program, argv[1:])
@@ -68,14 +93,13 @@ def _interpreter_of(program: str) -> str | None:
     # pip starts a script through the shell when the interpreter's path is long or has a space.
     is_relaunched = len(lines) > 1 and lines[1].startswith("'''exec' ")
     words = shlex.split(lines[1].removeprefix("'''exec'")) if is_relaunched else lines[0][2:].split()
-    if python := next((word for word in words if _PYTHON.fullmatch(os.path.basename(word))), None):
-        return python
-    hint = "Name the program that it starts, or for a Python tool write: python -m MODULE"
-    raise UsageError(f"{program} is a script of another language, whose own leaks would hide all others.", hint)
+    return next((word for word in words if _PYTHON.fullmatch(os.path.basename(word))), None)
 
 
-def _describe(python: str, arguments: Sequence[str]) -> PythonCommand:
+def _describe(python: str, arguments: Sequence[str]) -> PythonCommand | None:
     variables, words = _split_options(list(arguments))
+    if words[0].startswith("-") and words[0] not in ("-m", "-c"):
+        return None
     done = capture(Command((python, "-B", "-c", _ASK), env=os.environ | variables))
     if done.returncode or not done.stdout.rstrip().endswith("]"):
         raise UsageError(f"Cannot use the Python {python}: {done.stderr.strip()[-300:]}", "Check that it starts.")
@@ -100,8 +124,10 @@ def _split_options(words: list[str]) -> tuple[dict[str, str], list[str]]:
             words[:0] = [option[:2], option[2:]]
         elif option.startswith("-W") and (option[2:] or words):
             variables["PYTHONWARNINGS"] = option[2:] or words.pop(0)
+        elif option in ("-I", "-E", "-S"):
+            raise UsageError(f"sanrig cannot pass {option} on to Python: it keeps the checks out.", "Leave it out.")
         else:
-            raise UsageError(f"sanrig cannot pass {option} on to Python.", "Use its environment variable instead.")
+            return variables, [option, *words]
     if words in ([], ["-m"], ["-c"]):
         raise UsageError("The Python command has nothing to run.", "Add a script, -m MODULE or -c CODE.")
     if words[0] not in ("-m", "-c") and not os.path.exists(words[0]):

@@ -11,6 +11,7 @@ from sanrig.checkers.logs.crash_log import with_python_stack
 from sanrig.checkers.logs.hang_log import read_deadlock
 from sanrig.checkers.logs.leak_log import parse_leak_log, parse_python_leaks, unchecked_in_python
 from sanrig.checkers.logs.log_files import (
+    GROWTH_LOG,
     LEAK_LOG,
     LOG_LIMIT,
     PYTHON_CHECK,
@@ -41,6 +42,12 @@ def _read_leak_log(text: str, path: Path) -> Logs:
     return Logs(tuple(parse_leak_log(text, str(path))))
 
 
+def _read_growth(text: str, _path: Path) -> Logs:
+    from sanrig.checkers.logs.growth_log import parse_growth
+
+    return Logs(tuple(parse_growth(text)))
+
+
 def _read_interrupted_check(text: str, path: Path) -> Logs:
     """Its leaks are mostly the interpreter's, and the process died before it could sort them out."""
     logs = runtimes.read_log(text, path) if text else Logs()
@@ -58,6 +65,7 @@ _READERS: dict[str, Callable[[str, Path], Logs]] = {
     **{checker.log: checker.read_log for checker in CHECKERS.values()},
     DEADLOCK_LOG: read_deadlock,
     LEAK_LOG: _read_leak_log,
+    GROWTH_LOG: _read_growth,
     PYTHON_CHECK: _read_interrupted_check,
     PYTHON_LEAKS: lambda text, _path: Logs(tuple(parse_python_leaks(text)), unchecked=unchecked_in_python(text)),
 }

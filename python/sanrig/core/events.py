@@ -107,14 +107,31 @@ class FileCoverage:
     functions: tuple[FunctionCoverage, ...] = ()
 
 
+@frozen
+class Curve:
+    label: str
+    unit: str  # "bytes" or "count"
+    values: tuple[int, ...]
+
+
+@frozen
+class Chart:
+    """What a program held during a hunt for growth."""
+
+    profile: str
+    x_axis: str  # what each value stands for, such as "round"
+    curves: tuple[Curve, ...]
+
+
 # A later TestResult for the same test replaces the earlier one. A Finding may arrive once for each of its tests.
-Statement = Unchecked | Problem | Reached | Share | FileCoverage  # about a run as a whole
+Statement = Unchecked | Problem | Reached | Share | FileCoverage | Chart  # about a run as a whole
 STATEMENT_TYPES: dict[str, type[Statement]] = {  # by their names in report.json
     "unchecked": Unchecked,
     "problem": Problem,
     "coverage": Reached,
     "share": Share,
     "lines": FileCoverage,
+    "chart": Chart,
 }
 Display = StageStarted | Progress | Remark | Detail | CaseFinished
 Event = Display | TestsPlanned | TestResult | Finding | SetAside | Span | Statement

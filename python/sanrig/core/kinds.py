@@ -38,6 +38,8 @@ class FindingKind(OpenEnum):
 
     LEAK = "leak"
     GROWTH = "growth"
+    DESCRIPTOR_LEAK = "descriptor-leak"
+    THREAD_LEAK = "thread-leak"  # also TSan's name for a thread that was never joined
     REFERENCE_LEAK = "reference-leak"
     REFERENCE_OVER_RELEASE = "reference-over-release"
 
@@ -54,7 +56,6 @@ class FindingKind(OpenEnum):
 
     DATA_RACE = "data-race"
     DEADLOCK = "deadlock"
-    THREAD_LEAK = "thread-leak"
 
     SEGV = "SEGV"
     ABRT = "ABRT"
@@ -89,11 +90,15 @@ class FindingKind(OpenEnum):
         return self in (FindingKind.DOUBLE_FREE, FindingKind.BAD_FREE) or self._matches(".*-mismatch")
 
     @property
+    def is_growth(self) -> bool:
+        """Whether something piles up while the program runs."""
+        return self in (FindingKind.GROWTH, FindingKind.DESCRIPTOR_LEAK, FindingKind.THREAD_LEAK)
+
+    @property
     def is_from_leak_check(self) -> bool:
         """Whether only a leak check finds it, so that nothing is printed at the moment that it happens."""
-        return self in (
+        return self.is_growth or self in (
             FindingKind.LEAK,
-            FindingKind.GROWTH,
             FindingKind.REFERENCE_LEAK,
             FindingKind.REFERENCE_OVER_RELEASE,
         )

@@ -106,6 +106,7 @@ class Leak:
     blocks: int
     python_type: str = ""
     unassigned: int = 0  # blocks that the process lost indirectly, through this leak or another
+    period: str = "in each run"  # in which growth adds this much
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 from typing import Any, TypeVar
 
+from sanrig.core.exits import Exit
 from sanrig.core.frozen import frozen
 from sanrig.frameworks.runner import OnError
 from sanrig.frameworks.suite import Framework, Suite, Test
 from sanrig.remedies.table import Remedy
 
 Adjust = Callable[[dict[str, str]], dict[str, str]]  # changes a process's finished variables
+# Given a process's id, its log folder and a function that waits for its end, says how it ended.
+Attend = Callable[[int, Path, Callable[[], Exit]], Exit]
 
 
 class Watch(Enum):
@@ -42,6 +46,7 @@ class RunOptions:
     adjust: Adjust | None = None  # a process with this is never a fork
     is_trial: bool = False  # an allocation is refused in it, and the trial has its own leak check
     on_terminal: bool = False  # the user's own command, with sanrig's input and output and no time limit
+    attend: Attend | None = None  # it then decides when the process is stopped
     on_error: OnError = OnError.GO_ON  # for a runner
     may_start: Callable[[str], bool] | None = None  # which of a runner's programs, by their ids; None for all
 

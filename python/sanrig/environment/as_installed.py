@@ -1,44 +1,74 @@
-"""The environment of `sanrig leaks`, which brings LeakSanitizer to code that was built without it."""
+"""The environments of `sanrig leaks`, which bring LeakSanitizer or the tracer to code that was built without them."""
 
 import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from sanrig.build.given_command import PythonCommand
 from sanrig.build.injection import inside_install
 from sanrig.build.result import Build
 from sanrig.build.workspace import host_settings
+from sanrig.checkers import Needs
+from sanrig.checkers.options import Option
 from sanrig.environment.run_env import EnvVariable, RunEnv
+from sanrig.inside.protocol import Host
 
 
-def for_python(env: RunEnv, build: Build, command: PythonCommand, test: str) -> RunEnv:
-    """Return the environment for the user's own Python.
-
-    It finds sanrig's hook on PYTHONPATH, so nothing is installed.
-    """
-    tree, host = build.tree, host_settings(build.profile, build.toolchain)
-    inside_install.copy_python_code(tree)
-    host = host._replace(
-        as_installed=True,
-        checks_leaks=True,
-        compiler=build.toolchain.c_command,
-        preload=[*inside_install.python_preloads(tree, build.toolchain, ["leak"]), *host.preload],
+def for_worker(env: RunEnv, build: Build, command: PythonCommand, test: str, most_runs: int | None) -> RunEnv:
+    """For pytest, or for a script that may be repeated."""
+    host = _checking_host(build)._replace(
+        traces_growth=env.traces_growth,
         site=str(command.site),
         first_folder=command.first_folder,
         script=command.words if command.pytest_args is None else None,
         test=test,
+        most_runs=most_runs,
     )
-    inside_install.write_host(tree, host)
     variables = {
-        "PYTHONPATH": str(tree.inside),
-        "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
-        "HYPOTHESIS_STORAGE_DIRECTORY": str(tree.path / "hypothesis"),
+        "HYPOTHESIS_STORAGE_DIRECTORY": str(build.tree.path / "hypothesis"),
         **command.variables,
     }
-    return replace(env, python=tuple(EnvVariable(name, value, ()) for name, value in variables.items()))
+    return replace(env, python=_entries(_reach_python(build, host) | variables))
 
 
-def for_program(env: RunEnv, build: Build) -> RunEnv:
-    accounting = inside_install.accounting_library(build.tree, build.toolchain)
-    preload = f"{accounting}:{build.toolchain.runtime(build.profile.sanitizers)}"
-    return replace(env, native=(EnvVariable("LD_PRELOAD", preload, ()),))
+def for_one_run(env: RunEnv, build: Build, named: Iterable[Path]) -> RunEnv:
+    """Each Python and each program under test that the command starts checks itself as it ends."""
+    tree, toolchain = build.tree, build.toolchain
+    runtime = toolchain.runtime(build.profile.sanitizers)
+    variables = {
+        "LD_PRELOAD": str(inside_install.restart_library(tree, toolchain)),
+        "SANRIG_RESTART": f"{inside_install.accounting_library(tree, toolchain)}:{runtime}",
+        "SANRIG_PROGRAMS": "".join(f":{path}:" for path in named),
+    }
+    host = _checking_host(build)._replace(runs_once=True)
+    needs = Needs(options=(Option("verify_asan_link_order", "0", "for a child that was built with ASan"),))
+    return replace(env, native=_entries(_reach_python(build, host) | variables), needs=(*env.needs, needs))
+
+
+def for_hunt(env: RunEnv, build: Build) -> RunEnv:
+    """The tracer, and no sanitizer."""
+    host = Host(as_installed=True, traces_growth=True, compiler=build.toolchain.c_command)
+    variables = {
+        "LD_PRELOAD": str(inside_install.tracer_library(build.tree, build.toolchain, has_sanitizer=False)),
+        "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",  # for a child that has it
+    }
+    return replace(env, native=_entries(_reach_python(build, host) | variables))
+
+
+def _checking_host(build: Build) -> Host:
+    host = host_settings(build.profile, build.toolchain)
+    preload = [*inside_install.python_preloads(build.tree, build.toolchain, ["leak"]), *host.preload]
+    return host._replace(as_installed=True, checks_leaks=True, compiler=build.toolchain.c_command, preload=preload)
+
+
+def _reach_python(build: Build, host: Host) -> dict[str, str]:
+    """Nothing is written into the user's environment: any Python finds sanrig's hook on PYTHONPATH."""
+    inside_install.copy_python_code(build.tree)
+    inside_install.write_host(build.tree, host)
+    return {"PYTHONPATH": str(build.tree.inside), "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def _entries(variables: Mapping[str, str]) -> tuple[EnvVariable, ...]:
+    return tuple(EnvVariable(name, value, ()) for name, value in variables.items())

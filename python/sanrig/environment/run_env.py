@@ -43,6 +43,7 @@ class RunEnv:
     toolchain: Toolchain
     base: Mapping[str, str]  # the user's own environment
     checks_leaks: bool = True
+    traces_growth: bool = False  # beside a sanitizer
     suppression_files: Mapping[str, str] = field(default_factory=dict)  # by the variable that names each
     symbolizer: str | None = None
     needs_names: bool = False  # a binary has suppressions built in

@@ -12,7 +12,7 @@ from sanrig.build.result import Build, Installed
 from sanrig.build.sources.places import redirected
 from sanrig.build.systems.package.install import source_parent
 from sanrig.build.workspace import host_settings
-from sanrig.checkers import Built, checkers_of, options
+from sanrig.checkers import Built, Needs, checkers_of, options
 from sanrig.checkers.sanitizers.cuda_driver import DRIVER_RULES
 from sanrig.core import files
 from sanrig.core.profile import Profile
@@ -29,6 +29,7 @@ from sanrig.toolchain import Toolchain
 def bare_environment(profile: Profile, toolchain: Toolchain, settings: Settings) -> RunEnv:
     """Return an environment for a program that needs nothing of a build."""
     env = RunEnv(profile, toolchain, dict(os.environ), has_cuda=settings.cuda or profile.cuda)
+    env = replace(env, traces_growth=settings.leaks == "growth")
     return replace(env, checks_leaks=settings.leaks != "off" and not env.turns_leaks_off(Launch()))
 
 
@@ -45,6 +46,7 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
         bare,
         base=_inherited(build, bare),
         has_cuda=has_cuda,
+        traces_growth=bare.traces_growth and bare.has_leak_sanitizer and bare.checks_leaks,
         suppression_files=_suppression_files(
             build, [*rules, *(DRIVER_RULES if has_cuda and bare.has_leak_sanitizer else ())]
         ),
@@ -60,6 +62,8 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
     has_avx512 = any(AVX512 in artifact.markers for artifact in build.all_artifacts)
     is_free_threaded = bool(build.interpreter and build.interpreter.is_free_threaded)
     env = env.fitted_to(Built(binaries, bool(build.installed), build.tree.inside, has_avx512, is_free_threaded))
+    if env.traces_growth:
+        env = replace(env, needs=(*env.needs, _tracer_needs(build)))
     _prepare_python(build, env)
     if build.toolchain.platform.uses_dlls:
         from sanrig.environment.dlls import stage_runtime
@@ -68,6 +72,14 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
     elif build.toolchain.platform.uses_dsyms and build.installed:
         link_dsyms(build.installed.artifacts, build.artifacts)
     return env
+
+
+def _tracer_needs(build: Build) -> Needs:
+    tracer = inside_install.tracer_library(build.tree, build.toolchain, has_sanitizer=True)
+    return Needs(
+        variables=(options.Option("LD_PRELOAD", str(tracer), "counts what each process holds, for --leaks growth"),),
+        options=(options.Option("verify_asan_link_order", "0", "the tracer is loaded first, and leaves malloc alone"),),
+    )
 
 
 def _inherited(build: Build, bare: RunEnv) -> Mapping[str, str]:
@@ -143,6 +155,7 @@ def _prepare_python(build: Build, env: RunEnv) -> None:
         host = host._replace(
             preload=[*first, *host.preload],
             checks_leaks=env.has_leak_sanitizer and env.checks_leaks,
+            traces_growth=env.traces_growth,
             compiler=build.toolchain.c_command,
             binaries=[str(artifact.path) for artifact in build.artifacts],
         )

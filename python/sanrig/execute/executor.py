@@ -62,6 +62,8 @@ class Executor:
                 self._sessions[session] = context.new_log_folder()
             unclaimed.claim(context.logs, session, self._sessions[session])
         for folder in sorted(path for path in context.logs.iterdir() if path.is_dir()):
+            if context.env.traces_growth:
+                _judge_growth(folder, 0, None)
             logs = log_files(folder)
             grown = [path for path in logs if path.stat().st_size != receipts.get(path, Receipt()).size]
             evidence.acknowledge_processes(context, folder)
@@ -120,6 +122,8 @@ class Executor:
         session = unclaimed.own_session() if attempt.job.options.on_terminal else pid
         self._sessions[str(session)] = folder
         unclaimed.claim(context.logs, session, folder)
+        if context.env.traces_growth:
+            _judge_growth(folder, pid, attempt.suite)
         processes = read_processes(folder)
         logs = evidence.read_reports(context, log_files(folder), transcript, processes)
         found = evidence.with_messages(evidence.evidence_in(context, logs, started.invocation), messages)
@@ -194,6 +198,15 @@ class Executor:
             message = f"pytest {attempt.exit} before its check for leaks had finished."
             missed.append(Problem(message, f"Read {attempt.folder.resolve() / 'output.txt'}\n{evidence.WITHOUT_LEAKS}"))
         return missed, unchecked
+
+
+def _judge_growth(folder: Path, pid: int, suite: Suite | None) -> None:
+    """pytest's worker judges each test by itself, and so does without this."""
+    from sanrig.growth.tables import judge_tables, remove_tables, write_log
+
+    if suite and not suite.is_python:
+        write_log(folder, pid, judge_tables(folder, {}, pid))
+    remove_tables(folder)
 
 
 def _ending(attempt: Attempt) -> Ending:

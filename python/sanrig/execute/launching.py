@@ -143,7 +143,7 @@ class Launcher:
             return None
         if launch.is_python:
             return self._python_server(job)
-        if not job.options.may_fork:
+        if not job.options.may_fork or context.env.traces_growth:  # a fork would count in its server's folder
             return None
         is_isolated = context.request.settings.isolate == "test" and len(suite.tests) >= WORTH_A_SERVER
         with self._lock:

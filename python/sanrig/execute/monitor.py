@@ -44,6 +44,8 @@ class Monitor:
         try:
             if self._job.options.on_terminal:
                 ending = Exit(child.wait())
+            elif attend := self._job.options.attend:
+                ending = attend(child.pid, self.transcript.log.parent, lambda: supervise(child, feed, lambda: None))
             else:
                 deadlocks = DeadlockWatch(child, self.transcript.log.parent)
                 ending = supervise(child, feed, lambda: self._should_stop(child.pid, deadlocks))

@@ -17,6 +17,9 @@ MOST_DIGESTS = 6
 
 
 def fingerprint(report: Report, blame: Blame, sources: Sources) -> str:
+    if not blame.anchors and report.kind.is_growth and not (report.test and report.leak and report.leak.python_type):
+        frames = [blame.place] if blame.place else report.stacks[-1].frames[:4]
+        return digest(report.kind.value, [_describe(frame, sources) for frame in frames])
     if not blame.anchors:
         return v1_id(report.kind, report.stacks, report.leak, sources)
     # One lost reference shows as a leak if the test made the object, and as a rising count if it lives on.

@@ -24,6 +24,7 @@ _STANDARD_LIBRARY = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-]")
 _ONE_TIME = "A block that a library allocated was lost only once, which is how one-time set-up looks."
 _OUTSIDE = "A {} report has no frame of the code that was built, so it belongs to another program or library."
 _CYTHONS_OWN = "An object of Cython's own runtime does not release its type. That loses no memory."
+_RUN_LONGER = "It may be a cache that is still filling. Let it run for longer, or give it more rounds."
 _ADVICE = {
     FindingKind.ODR_VIOLATION: "One static library may be linked into two shared ones. Link it once, or set "
     "ASAN_OPTIONS=detect_odr_violation=1 to report only globals whose sizes differ.",
@@ -51,6 +52,7 @@ class Analysis:
 class FindingBuilder:
     def __init__(self, symbolizer: Symbolizer, sources: Sources, rules: Sequence[Rule] = ()) -> None:
         self.sources = sources
+        self.repeat_hint = ""  # how to settle a leak that was seen in only one run
         self._symbolizer, self._rules = symbolizer, rules
         self._blamer = Blamer(sources)
         self._placed: dict[Frame, Frame] = {}
@@ -60,12 +62,14 @@ class FindingBuilder:
             return Analysis()
         frames = {frame for report in reports for stack in report.stacks for frame in stack.frames[:FRAME_LIMIT]}
         symbols, failure = self._symbolizer.try_symbolize(frames)
-        counted, suspected, set_aside, unchecked = [], [], [], []
+        counted, suspected, undecided, set_aside, unchecked = [], [], [], [], []
         for report in (self._resolve(report, symbols) for report in reports):
             tests = (report.test,) if report.test else ()
             if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
                 unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
                 set_aside.append(SetAside(SetAsideKind.SUPPRESSED, unchecked[-1], tests))
+            elif report.evidence is EvidenceLevel.UNDECIDED:
+                undecided.append(report)
             elif report.evidence is EvidenceLevel.SUSPECT:
                 suspected += [report] if self._was_allocated_by_project(report) else []
             elif report.evidence is EvidenceLevel.SEEN_ONCE and not self._was_allocated_by_project(report):
@@ -81,8 +85,11 @@ class FindingBuilder:
         if not find_symbolizer():
             unchecked.append("Stacks have no functions or lines: install llvm (llvm-symbolizer) or binutils.")
         problems = [Problem(failure, "Check that it runs, or take it off PATH.")] if failure else []
+        findings = self._findings(counted)
+        found = {finding.id for finding in findings}
+        problems += [self._doubt(each) for each in self._findings(undecided) if each.id not in found]
         return Analysis(
-            self._findings(counted),
+            findings,
             self._findings(suspected),
             tuple(set_aside),
             tuple(unchecked),
@@ -93,6 +100,13 @@ class FindingBuilder:
         """A stack that belongs to no report."""
         symbols, _ = self._symbolizer.try_symbolize(set(frames))
         return [self._place(inlined) for frame in frames for inlined in symbols[frame]]
+
+    def _doubt(self, suspect: Finding) -> Problem:
+        place, where = suspect.location, ""
+        if place:
+            where = f" at {place.file}:{place.line}".removesuffix(":0") + f" in {place.function}".removesuffix(" in ")
+        hint = _RUN_LONGER if suspect.kind.is_growth else self.repeat_hint
+        return Problem(f"Possible {suspect.kind}{where}: {suspect.summary}.", hint)
 
     def _findings(self, reports: list[Report]) -> tuple[Finding, ...]:
         findings = []
@@ -109,8 +123,8 @@ class FindingBuilder:
         """Another run could show more: a module was unloaded, or the fast unwinder may have skipped frames."""
         frames = [frame for stack in finding.stacks for frame in stack.frames]
         before = frames[: next((i for i, frame in enumerate(frames) if frame.in_project), len(frames))]
-        if finding.leak and any(stack.kind is StackKind.PYTHON for stack in finding.stacks):
-            return False  # the check inside Python takes whole stacks
+        if finding.kind.is_growth or (finding.leak and any(s.kind is StackKind.PYTHON for s in finding.stacks)):
+            return False  # the tracer and the check inside Python take whole stacks
         if finding.leak:
             strangers = [f for f in before if not is_runtime(f) and not self.sources.is_built(f.module)]
             return finding.location is None or bool(strangers)
@@ -224,7 +238,7 @@ def added_up(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 def _with_leak_summary(finding: Finding) -> Finding:
     if not finding.leak:
         return finding
-    return replace(finding, summary=f"{describe_leak(finding.kind, finding.leak)} in each run")
+    return replace(finding, summary=f"{describe_leak(finding.kind, finding.leak)} {finding.leak.period}")
 
 
 def _add(finding: Finding, other: Finding) -> Finding:
@@ -242,7 +256,9 @@ def _add(finding: Finding, other: Finding) -> Finding:
 
 
 def describe_leak(kind: FindingKind, leak: Leak) -> str:
-    amount = f"{leak.bytes:,} byte{'s' * (leak.bytes != 1)} in {leak.blocks:,} block{'s' * (leak.blocks != 1)}"
+    amount = f"{leak.bytes:,} byte{'s' * (leak.bytes != 1)}"
+    if leak.blocks:  # none if one block gets larger
+        amount += f" in {leak.blocks:,} block{'s' * (leak.blocks != 1)}"
     what = f" (Python type {leak.python_type})" if leak.python_type else ""
     fate = "more kept" if kind is FindingKind.GROWTH else "lost"
     return f"{amount}{what} {fate}"

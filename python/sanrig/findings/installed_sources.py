@@ -11,23 +11,24 @@ from sanrig.findings.names import cython_function
 from sanrig.findings.sources import Sources, is_runtime
 
 _PACKAGES = re.compile(r".*/(?:site|dist)-packages/")
+_PYTHON = re.compile(r"/(lib)?python[\d.]*t?(\.so[\d.]*)?$|/lib-dynload/")
 _SYSTEM = ("/usr/lib", "/usr/bin/", "/lib/", "/lib64/")
 # What is inlined from these has the package's module, but is not its code.
 _HEADER = re.compile(r"/include/(python3|c\+\+|pybind11|nanobind)|^/usr/include/|/rustc/|/nanobind/src/")
 
 
 class InstalledSources(Sources):
-    def __init__(self, directory: Path, build_dir: Path, others: Sequence[Path], program: Path | None = None) -> None:
-        """`others` hold the interpreter and sanrig's helpers. `program` is under test wherever it lies."""
+    def __init__(self, directory: Path, build_dir: Path, others: Sequence[Path]) -> None:
+        """`others` hold the interpreter and sanrig's helpers. Any other program is under test wherever it lies."""
         super().__init__(directory, build_dir)
         self._others = tuple(f"{os.path.realpath(folder)}/" for folder in (build_dir, *others))
-        self._program = program and os.path.realpath(program)
 
     def is_built(self, module: str) -> bool:
         if module not in self._built:
             path = os.path.realpath(module)
             is_foreign = path.startswith((*_SYSTEM, *self._others)) and not _PACKAGES.match(path)
-            self._built[module] = os.path.isabs(module) and (path == self._program or not is_foreign)
+            is_program = ".so" not in os.path.basename(path)
+            self._built[module] = os.path.isabs(module) and not _PYTHON.search(path) and (is_program or not is_foreign)
         return self._built[module]
 
     def place(self, frame: Frame) -> Frame:

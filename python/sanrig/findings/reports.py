@@ -22,6 +22,7 @@ class EvidenceLevel(Enum):
     SEEN_ONCE = "seen once"  # under Python: true only if the project's own code made the allocation
     UNSCREENED = "unscreened"  # from a tool that watches every library: true only if the build's code is in a stack
     SUSPECT = "suspect"  # the same, before the test has been run again
+    UNDECIDED = "undecided"  # it rose, and the run was too short to tell growth from a cache that fills
 
 
 @frozen

@@ -18,7 +18,7 @@ _IN_PROCESS = {
 }
 # sanrig applies these to the reports. Each type maps to the kinds that it covers; most cover their own name.
 _COVERS = {
-    "leak": "leak|growth|reference-leak",
+    "leak": "leak|growth|reference-leak|descriptor-leak",
     "race": "data-race.*",
     "alignment": "misaligned-pointer-use|alignment-assumption",
     "bool": "invalid-bool-load",
@@ -40,7 +40,8 @@ _COVERS = {
     "vptr": "dynamic-type-mismatch",
     "vptr_check": "dynamic-type-mismatch",
 }
-_KINDS = """growth data-race signed-integer-overflow unsigned-integer-overflow integer-divide-by-zero
+_KINDS = """growth descriptor-leak thread-leak
+    data-race signed-integer-overflow unsigned-integer-overflow integer-divide-by-zero
     float-divide-by-zero float-cast-overflow implicit-integer-sign-change implicit-signed-integer-truncation
     implicit-unsigned-integer-truncation invalid-shift-base invalid-shift-exponent misaligned-pointer-use
     null-pointer-use invalid-null-argument out-of-bounds-index invalid-bool-load invalid-enum-load

@@ -44,8 +44,16 @@ def start() -> None:
         atexit.register(log_loaded)
         if host.has_own_python:  # multiprocessing would go around it, to the real interpreter
             sys._base_executable = sys.executable  # type: ignore[attr-defined]
+    if is_first and host.traces_growth and config.log_folder():
+        _trace_growth(has_sanitizer=is_preloaded)
     if is_first and host.checks_leaks and is_preloaded and config.log_folder() and not _is_worker():
         _watch_for_leaks()
+
+
+def _trace_growth(has_sanitizer: bool) -> None:
+    from .leaks import tracing
+
+    tracing.start(has_sanitizer, _is_worker())
 
 
 def _watch_for_leaks() -> None:

@@ -37,6 +37,7 @@ class Host(NamedTuple):
     has_own_python: bool = False  # Windows runs a launcher that is linked with the runtime
 
     checks_leaks: bool = False
+    traces_growth: bool = False
     compiler: Sequence[str] = ()  # the command that compiles the leak check's helper
     binaries: Sequence[str] = ()  # the project's
 
@@ -52,6 +53,8 @@ class Host(NamedTuple):
     first_folder: str | None = None  # of sys.path
     script: Sequence[str] | None = None  # Python's arguments, unless the command is pytest
     test: str = ""  # the script's name in the report
+    most_runs: int | None = None  # of the script
+    runs_once: bool = False  # the command runs as it is, and each of its processes checks itself
 
 
 class WorkerSettings(NamedTuple):

@@ -135,8 +135,10 @@ def _start_emulator(env: RunEnv) -> None:
 
 
 def needs_preload(env: RunEnv) -> bool:
-    """Return whether something is preloaded. ASan refuses to start behind another preloaded library."""
-    return bool(env.variables(Launch()).get(env.loader.preload, "").strip()) and env.profile.finds_leaks
+    """Return whether something is preloaded that ASan refuses to start behind. It accepts the libraries of a hunt."""
+    preloaded = env.variables(Launch()).get(env.loader.preload, "").replace(":", " ").split()
+    is_ordered = not preloaded or Path(preloaded[0]).name.startswith(("_sanrig_restart", "_sanrig_growth"))
+    return not is_ordered and env.profile.finds_leaks
 
 
 def fix_addresses() -> None:

@@ -185,6 +185,6 @@ def _was_looked_for(entry: KnownFinding, share: Share) -> bool:
         return False
     if POOL_CALL in (entry.calls or ()) and not share.checks_pools:
         return False
-    if entry.kind is FindingKind.GROWTH:
+    if entry.kind in (FindingKind.GROWTH, FindingKind.DESCRIPTOR_LEAK):
         return share.checks_growth
     return share.checks_leaks or not entry.kind.is_from_leak_check

@@ -1,9 +1,11 @@
 """Writes index.html: a fixed page, with the report in it as JSON. Its script only ever shows that as text."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from sanrig.core.events import Chart
 from sanrig.core.model import Finding, Status, TestResult
 from sanrig.report import coverage
 from sanrig.report.summary import Summary
@@ -16,7 +18,7 @@ _LEFT_OUT = "Too many tests went wrong for this page to hold all their output. I
 
 def render(summary: Summary) -> str:
     page, style, script = ((ASSETS / f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js"))
-    script += (ASSETS / "coverage.js").read_text(encoding="utf-8")
+    script += "".join((ASSETS / name).read_text(encoding="utf-8") for name in ("coverage.js", "growth.js"))
     # With no "<" in it, the data can neither end its element nor open a comment.
     data = json.dumps(_data(summary), separators=(",", ":")).replace("<", "\\u003c")
     return page.replace("/*style*/", style).replace("/*script*/", script).replace("/*data*/", data)
@@ -36,6 +38,7 @@ def _data(summary: Summary) -> dict[str, Any]:
         "notSeen": [known_text(entry) for entry in summary.not_seen],
         "setAside": [[e.kind, printable(e.reason), e.profile, e.tests] for e in summary.set_aside],
         "coverage": coverage.page_data(summary),
+        "charts": [asdict(statement) for statement in summary.statements if isinstance(statement, Chart)],
         "tests": _tests(summary),
         "shards": [
             [s.machine, s.worker, s.profile, s.suite, s.tests, round(s.start, 3), round(s.end, 3), s.log]

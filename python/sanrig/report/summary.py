@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from sanrig.core.errors import ExitCode
-from sanrig.core.events import Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
+from sanrig.core.events import Chart, Event, FileCoverage, Reached, Share, Statement, TestsPlanned, Unchecked
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Baseline, Finding, KnownFinding, Loss, Problem, SetAside, Span, Status, TestResult
 from sanrig.report.known import BaselineMatcher
@@ -120,7 +120,7 @@ class Collector:
                 self._tests |= {(event.profile, name): None for name in event.ids}
             case Finding():
                 self._add_occurrence(self._known.mark(event))
-            case Unchecked() | Problem() | Reached() | Share() | FileCoverage():
+            case Unchecked() | Problem() | Reached() | Share() | FileCoverage() | Chart():
                 self._statements[event] = None
             case SetAside():
                 self._set_aside.append(event)

@@ -10,6 +10,7 @@ from pathlib import Path
 from sanrig.build import systems
 from sanrig.build.result import Build
 from sanrig.core.events import Event, Reached
+from sanrig.core.kinds import SetAsideKind
 from sanrig.core.model import Problem
 from sanrig.engine.planning.selection import select
 from sanrig.engine.results import Results
@@ -40,8 +41,13 @@ def state_limits(context: RunContext, suites: Sequence[Suite]) -> None:
     for text in env.unchecked():
         context.unchecked(text)
     state_hidden_pools(context)
-    if settings.leaks == "growth" and not all(suite.is_python for suite in suites):
-        context.unchecked("Growth in native tests: only pytest tests are repeated.")
+    if settings.leaks == "growth" and not env.traces_growth:
+        context.unchecked("Growth: it is looked for only where leaks are checked.")
+    elif env.traces_growth and not all(suite.is_python for suite in suites):
+        context.unchecked("Growth of less than 1 MiB in a native test that runs for less than a second.")
+    if env.traces_growth and any(kind is SetAsideKind.FAILED_WHEN_REPEATED for kind, _ in context.trail.set_aside):
+        hint = "They are listed under 'Not checked'. Make them safe to repeat, or leave them out."
+        context.emit(Problem("Some tests fail when they are repeated, so their growth is unknown.", hint))
     from_shell = env.weakened(Launch())
     for given in dict.fromkeys(suite.rules.environment for suite in suites):
         for text in (text for text in env.weakened(Launch(given=given)) if text not in from_shell):

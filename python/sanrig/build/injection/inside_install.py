@@ -90,9 +90,22 @@ def python_preloads(tree: Tree, toolchain: Toolchain, sanitizers: Collection[str
 
 def accounting_library(tree: Tree, toolchain: Toolchain) -> Path:
     """Compile what a build links into its programs, as a library for a program that sanrig did not build."""
-    sources = ("native/linked/accounting.c", "native/linked/tree_path.c", "native/only_this_process.c")
+    sources = ("native/linked/accounting.c", "native/linked/tree_path.c")
     flags = (*LIBRARY, "-O2", f"-DSANRIG_INSIDE={json.dumps(str(tree.inside))}")
     return compile_own(tree, toolchain, OwnCode("_sanrig_accounting.so", sources, flags))
+
+
+def restart_library(tree: Tree, toolchain: Toolchain) -> Path:
+    flags = (*LIBRARY, "-O2", "-Wl,-z,initfirst")
+    return compile_own(tree, toolchain, OwnCode("_sanrig_restart.so", ("native/restart.c",), flags))
+
+
+def tracer_library(tree: Tree, toolchain: Toolchain, has_sanitizer: bool) -> Path:
+    """Compile the library that counts what a process holds, for a program with or without a sanitizer's allocator."""
+    name, heap = ("_sanrig_growth_hooks.so", "sanitizer") if has_sanitizer else ("_sanrig_growth.so", "allocator")
+    sources = ("growth/tracer/*.c", f"growth/tracer/heap/{heap}.c")
+    flags = (*LIBRARY, "-O2", "-fvisibility=hidden", "-fno-plt", "-fexceptions", "-pthread", "-ldl")
+    return compile_own(tree, toolchain, OwnCode(name, sources, flags))
 
 
 def leak_module_obstacle(tree: Tree, toolchain: Toolchain, interpreter: Interpreter) -> str:

@@ -12,6 +12,7 @@ from sanrig.findings.symbols.windows import with_relative_addresses
 
 # Each process adds a dot and its pid to these names.
 SANITIZER_LOG = "sanitizer"
+GROWTH_LOG = "growth"
 LEAK_LOG = "leak-log"
 PYTHON_LEAKS = "python-leaks"
 PYTHON_CHECK = "python-check"  # what the runtime says during a leak check; it stays only if the process dies

@@ -14,7 +14,7 @@ from os.path import basename
 
 from .blame import ambiguity_note, culprits, history_stacks
 from .counts import Counts, every_object
-from .growth import GROWTH_RUNS, find_growth
+from .growth import GrowthCheck
 from .heap import Block, BlockOrigin, report_blocks
 from .history import WatchedObject, record
 from .leak_check import ActiveLeakCheck
@@ -33,7 +33,7 @@ class Confirmation:
     def __init__(self, check: ActiveLeakCheck, visit: Visit) -> None:
         self._check, self._heap, self._helper, self._visit = check, check.heap, check.heap.helper, visit
         self._references = References(check)
-        self._middle_runs: set[int] = set()
+        self._growth = GrowthCheck(check) if check.finds_growth else None
         self._everything: Counts | None = None
         self._lost_at_birth: set[tuple[str, tuple[Native, ...]]] = set()
 
@@ -49,8 +49,8 @@ class Confirmation:
         leaked = self._check.leaked()
         if leaked is not None and self._settle_doubts(self._lost(leaked), hurried):
             leaked = self._check.leaked()
-        if leaked is not None and self._check.finds_growth:
-            find_growth(self._check, self._middle_runs, {block.address for block in leaked})
+        if leaked is not None and self._growth:
+            self._growth.report(leaked)
         if leaked is not None:
             self.report(leaked, with_histories=True)
 
@@ -90,9 +90,8 @@ class Confirmation:
         self._check.is_first_repeat = False
         if may_hurry and test not in self._check.drifting and test not in self._check.over_releasing:
             return False
-        for _ in range(GROWTH_RUNS - 2 if self._check.finds_growth else 0):
-            self._middle_runs.add(len(self._check.tests))
-            run()
+        if self._growth:
+            self._growth.repeat(test, run)
         counts = Counts(self._heap, [])
         for part in filter(None, [self._everything, self._check.project_counts, self._check.nearby_counts]):
             counts.join(part)

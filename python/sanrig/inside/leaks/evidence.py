@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from itertools import takewhile
@@ -12,8 +13,8 @@ from .. import config
 from .ownership import Native, Python, own_frames, tests_installed_packages
 
 # This package cannot import sanrig's enums. These mirror `FindingKind`, `EvidenceLevel` and `StackKind`.
-LeakKind = Literal["leak", "growth", "reference-leak", "reference-over-release"]
-EvidenceName = Literal["certain", "seen once", "suspect"]
+LeakKind = Literal["leak", "reference-leak", "reference-over-release"]
+EvidenceName = Literal["certain", "seen once", "suspect", "undecided"]
 StackName = Literal[
     "ALLOCATED", "TAKEN_AT", "RELEASED_AT", "RETURNED_BY", "TAKEN_BY", "RELEASED_BY", "DEALLOCATOR", "HISTORY"
 ]
@@ -62,6 +63,12 @@ def report_unchecked(text: str) -> None:
 def owe_check(is_owed: bool) -> None:
     """If the last such record says that one is owed, the process ended unchecked."""
     _log(owes_check=is_owed)
+
+
+def record_process(event: Literal["started", "checked"]) -> None:
+    """As `native/linked/accounting.c` does for a native program."""
+    with open(os.path.join(config.log_folder() or os.devnull, "processes"), "ab") as file:
+        file.write(f"{event} {os.getpid()}\0\x1e".encode())
 
 
 def _package_of(stacks: Sequence[LoggedStack]) -> str:

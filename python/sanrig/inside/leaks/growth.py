@@ -1,71 +1,74 @@
-"""Finds the places that keep more memory after each run of a test, and says what holds it."""
+"""Repeats a test in rounds, and reports the places of the project that keep more after each."""
 
 from __future__ import annotations
 
-import gc
-import sys
-from collections import defaultdict
-from dataclasses import replace
-from types import FrameType, ModuleType
-from typing import Any
+from collections.abc import Callable
+from itertools import takewhile
 
-from .heap import Block, BlockOrigin, name_of, report_blocks
+from .. import config
+from ..growth.ledger import LOG, Growth, Ledger, Rise
+from ..growth.rounds import Rounds
+from ..growth.table import Calls
+from . import tracing
+from .counts import fill_attribute_cache
+from .heap import Block, forget_attribute_names
 from .leak_check import ActiveLeakCheck
 from .ownership import is_own_line, own_frames
-from .sightings import group, sightings
 
-GROWTH_RUNS = 5
-DEPTH = 5  # of a chain of holders
+FEWEST_RUNS, ENOUGH_RUNS = 4, 16
 
 
-def find_growth(check: ActiveLeakCheck, middle_runs: set[int], leaked: set[int]) -> None:
-    """The first run fills caches, and what the last one left may yet be replaced, so only those between count."""
-    kept = [block for block in check.heap.live() if block.address not in leaked and block.tag in middle_runs]
-    seen = sightings(check, kept)
-    steady: dict[int, list[Block]] = defaultdict(list)  # by the tag of each test's last such run
-    for each in seen:
-        is_own = own_frames(each.site.native) or (each.site.type and is_own_line(each.site.python))
-        if is_own and len(each.runs) == GROWTH_RUNS - 2:
-            steady[max(each.runs)] += each.latest
-    sites = {block.address: each.site for each in seen for blocks in each.runs.values() for block in blocks}
-    by_tag = defaultdict(list)
-    for block in kept:
-        by_tag[block.tag].append(block)
-    for tag, blocks in steady.items():
-        owners = check.heap.owners(blocks, by_tag[tag])
-        for each in group(check, ((sites[block.address], block) for block in owners)):
-            note = _holder_of(check, each.latest[0], each.site)
-            report_blocks("growth", each.test, replace(each.site, note=note), each.latest)
+class GrowthCheck:
+    def __init__(self, check: ActiveLeakCheck) -> None:
+        self._check, self._ledger, self._table = check, Ledger(), tracing.own_table()
+        self._rises: dict[str, list[Rise]] = {}  # by test
+        tracing.helper.end_timeline()
+
+    def repeat(self, test: str, run: Callable[[], None]) -> None:
+        paused = tracing.helper.call_paused  # the bookkeeping here would itself be growth
+        rounds = Rounds(self._ledger, FEWEST_RUNS, ENOUGH_RUNS, self._may_be_own)
+        paused(self._ledger.restart, [self._table])
+        paused(self._add_round, rounds)
+        while not paused(rounds.is_settled):
+            run()
+            paused(self._add_round, rounds)
+        self._rises[test] = paused(rounds.rises)
+        fill_attribute_cache()
+
+    def report(self, leaked: list[Block]) -> None:
+        """Blocks that are lost pile up too, and are reported as leaks."""
+        ledger = self._ledger
+        addresses = self._check.heap.excused | {block.address for block in leaked if block.tag}
+        sites = set(map(tracing.helper.site_of_block, addresses))
+        lost = {ledger.place_of(self._table, site) for site in sites}
+        kept = {
+            test: [rise for rise in rises if rise.place not in lost and _is_own(ledger.places[rise.place].calls)]
+            for test, rises in self._rises.items()
+        }
+        if not any(kept.values()):
+            return
+        tracing.helper.find_holders()
+        with self._check.unfrozen():
+            tracing.helper.call_paused(tracing.name_holders, self._table)
+        for test, rises in kept.items():
+            growths = ledger.describe(rises, "in each run").values()
+            config.log(LOG, [_without_sanrig(growth)._replace(test=test).to_json() for growth in growths])
+
+    def _add_round(self, rounds: Rounds) -> None:
+        forget_attribute_names()
+        rounds.add([self._table])
+
+    def _may_be_own(self, family: int) -> bool:
+        """pytest keeps records of each run. Only stacks can tell whose code another module's line has called."""
+        ledger = self._ledger
+        stacks = [ledger.places[place].calls for place in ledger.stacks[family]]
+        return not stacks or any(map(_is_own, stacks))
 
 
-def _holder_of(check: ActiveLeakCheck, block: Block, site: BlockOrigin) -> str:
-    helper = check.heap.helper
-    if not site.type or helper.entry(block.address)[3] != block.serial:
-        return "It is still held, by native code."
-    path = [helper.object_at(block.address + check.heap.offset_of_object(block))]
-    modules = {name: module for name, module in list(sys.modules.items()) if type(module) is ModuleType}
-    namespaces = {id(vars(module)): name for name, module in modules.items()}
-    with check.unfrozen():
-        while len(path) <= DEPTH:
-            holder = _next_holder(path, namespaces)
-            if holder is None:
-                return f"It is still held, by {_chain(path, 'native code')}."
-            if id(holder) in namespaces:
-                name = next((key for key, value in list(holder.items()) if value is path[-1]), "?")
-                return f"It is still held, by {_chain(path, f'{namespaces[id(holder)]}.{name}')}."
-            path.append(holder)
-    return f"It is still held, by {_chain(path, '...')}."
+def _without_sanrig(growth: Growth) -> Growth:
+    python = tuple(takewhile(lambda frame: not frame[0].startswith(config.HERE), growth.calls.python))
+    return growth._replace(calls=Calls(growth.calls.native, python))
 
 
-def _next_holder(path: list[Any], namespaces: dict[int, str]) -> Any:
-    """A module's global if there is one, or else the oldest container."""
-    known = {id(path), *map(id, path)}
-    holders = [each for each in gc.get_referrers(path[-1]) if id(each) not in known and type(each) is not FrameType]
-    holders = [each for each in holders if not (type(each) is tuple and len(each) == 1)]  # that call's arguments
-    return next((each for each in holders if id(each) in namespaces), holders[0] if holders else None)
-
-
-def _chain(path: list[Any], root: str) -> str:
-    """From the root to the object, as in: shop.CACHE (dict) -> list."""
-    types = [name_of(type(each)) for each in reversed(path[1:])]
-    return " -> ".join([f"{root} ({types[0]})", *types[1:]]) if types else root
+def _is_own(calls: Calls) -> bool:
+    return bool(own_frames(calls.native)) or is_own_line(calls.python)

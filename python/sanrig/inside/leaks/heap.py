@@ -80,7 +80,7 @@ class Heap:
         machinery._find_and_load = functools.partial(self.helper.call_untagged, self._notify, machinery._find_and_load)
         self.tag, self._tracemalloc_tags, self._start_tracemalloc = 0, set[int](), tracemalloc.start
         tracemalloc.start = self._note_tracemalloc
-        self._excused: set[int] = set()
+        self.excused: set[int] = set()  # blocks that the latest check found lost, through no fault of the project
 
     def set_tag(self, tag: int, traced: bool = False) -> None:
         """Blocks get this tag from now on. If `traced`, they also get a birth, and the chosen ones a stack."""
@@ -108,7 +108,7 @@ class Heap:
         # A slot of a free list still points to the object that was taken from it, until another takes its place.
         [([], {"": 0}) for _ in range(FREE_LIST_SLOTS)]
         _forget_function_versions()
-        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()  # they hold the names of recent look-ups
+        forget_attribute_names()
         gc.collect()
         vars(self).pop("_types", None)
         if IS_FREE_THREADED:
@@ -126,8 +126,8 @@ class Heap:
         blocks = list(self._blocks(text))
         if found and not blocks:
             raise CheckFailed(f"LSan's report could not be read: {text[:200]!r}")
-        self._excused = {b.address for b in blocks if self._is_tracemallocs(b) or self._is_immortal(b)}
-        return [block for block in blocks if block.address not in self._excused]
+        self.excused = {b.address for b in blocks if self._is_tracemallocs(b) or self._is_immortal(b)}
+        return [block for block in blocks if block.address not in self.excused]
 
     def _scan_object_heaps(self) -> None:
         """A free-threaded interpreter maps the memory of its objects itself, and they point to blocks."""
@@ -135,10 +135,6 @@ class Heap:
         starts = [span.start for span in spans]
         for index in {bisect_right(starts, id(thing)) - 1 for thing in gc.get_objects()}:
             self.helper.scan_too(spans[index].start, spans[index].end)
-
-    def live(self) -> list[Block]:
-        """Every tagged block that has not been freed, but for those that the last leak check excused."""
-        return [Block(*entry) for entry in self.helper.live() if entry[0] not in self._excused]
 
     def roots(self, blocks: list[Block]) -> list[Block]:
         """The blocks that hold all the others: the direct leaks, and one block of each leaked cycle."""
@@ -149,13 +145,6 @@ class Heap:
                 root.held = self._reach([root], indirect, taken)
                 roots.append(root)
         return roots
-
-    def owners(self, candidates: list[Block], blocks: list[Block]) -> list[Block]:
-        """The same for live blocks, which LSan has not sorted: the candidates that hold the others through `blocks`."""
-        held = self._reach(candidates, _by_address(blocks), set())
-        for block in held:
-            block.is_direct = False
-        return self.roots([*(block for block in candidates if block.is_direct), *held])
 
     def _reach(self, sources: list[Block], among: list[Block], taken: set[int]) -> list[Block]:
         """Takes the blocks that the sources lead to. `among` is sorted by address."""
@@ -236,6 +225,11 @@ def all_types() -> list[type]:
             found[id(kind)] = kind
             pending += type.__subclasses__(kind)
     return list(found.values())
+
+
+def forget_attribute_names() -> None:
+    """Empty the interpreter's cache of recent look-ups, which holds up to 4,096 names."""
+    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
 
 
 def name_of(kind: type) -> str:

@@ -65,6 +65,11 @@ def own_frames(stack: Iterable[Native]) -> tuple[Native, ...]:
     return tuple(frame for frame in stack if is_own_binary(frame[0]))
 
 
+def is_foreign_call(stack: Iterable[Native]) -> bool:
+    """Whether a script called the library itself, through ctypes or cffi, and so has to free what it gets."""
+    return tests_installed_packages() and any("/libffi" in module or "/_ctypes." in module for module, _ in stack)
+
+
 def has_loaded_own_code() -> bool:
     return any(is_own_binary(mapping.path) for mapping in mappings() if "x" in mapping.rights)
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import gc
 import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .blame import Culprit, ambiguity_note, culprits, history_stacks
-from .counts import HEAP_TYPE, SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
+from .counts import SINGLETONS, Counts, fill_attribute_cache, holders, measuring_code
+from .describing import DEALLOCATOR_NOTE, an_object, deallocator_of, describe
 from .evidence import LeakKind, LoggedStack, report_references
-from .heap import Birth, name_of
+from .heap import Birth
 from .history import CountHistory, WatchedObject, record
-from .ownership import Native, is_own_binary, mappings
+from .ownership import Native, mappings
 
 if TYPE_CHECKING:
     from .leak_check import ActiveLeakCheck
@@ -40,7 +40,7 @@ class References:
         untraced = []
         for address, (change, surplus, freed) in drift.items():
             thing = self._helper.object_at(address)
-            deallocator = self._deallocator(thing) if freed == abs(surplus) else None
+            deallocator = deallocator_of(self._heap, thing) if freed == abs(surplus) else None
             suspects = [Culprit("DEALLOCATOR", (deallocator,), (), surplus)] if deallocator else []
             if suspects and self._is_unheld(thing, surplus, suspects, counts, run):
                 self._report(test, thing, suspects[0])
@@ -74,13 +74,6 @@ class References:
                 found[address] = change, surplus, self._helper.freed_instances(address) - freed[address]
         return found
 
-    def _deallocator(self, thing: Any) -> Native | None:
-        """Return a heap type's deallocator. Each instance holds a reference to the type, which it has to release."""
-        if not issubclass(type(thing), type) or not thing.__flags__ & HEAP_TYPE:
-            return None
-        frames = (self._heap.locate(self._helper.slots_of(kind)[0]) for kind in thing.__mro__)
-        return next((frame for frame in frames if is_own_binary(frame[0])), None)
-
     def _trace(self, test: str, drifting: Sequence[tuple[Any, int, int]], counts: Counts, run: Run) -> None:
         targets = [WatchedObject(id(thing)) for thing, _, _ in drifting]
         histories = record(self._heap, self._check.project.extensions, targets, run)
@@ -101,7 +94,7 @@ class References:
 
     def _leaking_deallocator(self, thing: Any, history: CountHistory, surplus: int) -> list[Culprit]:
         """Blame the deallocator if freed instances kept their type's reference, and not the lines that made them."""
-        deallocator = self._deallocator(thing)
+        deallocator = deallocator_of(self._heap, thing)
         has_dropped = any(call.stored < 0 < call.surplus for call in history.calls)
         if deallocator and has_dropped and surplus > 0:
             return [Culprit("DEALLOCATOR", (deallocator,), (), surplus)]
@@ -146,7 +139,7 @@ class References:
         targets = [WatchedObject(0, birth, offset, expects_free=True) for birth, offset, _ in over_released[:4]]
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for (_, _, name), history in zip(over_released, histories):  # noqa: B905
-            what = f"{_an(name.decode(errors='replace'))} was freed while it was still held"
+            what = f"{an_object(name.decode(errors='replace'))} was freed while it was still held"
             found = culprits(history.calls, -1)
             if not found and history.is_whole:
                 self._set_aside(test, what.capitalize(), history)
@@ -169,7 +162,7 @@ class References:
         else:
             kind, summary = "reference-over-release", f"{describe(thing)} loses {amount} in each run, still held"
         if culprit.kind == "DEALLOCATOR" and issubclass(type(thing), type):
-            note = "Each instance of a heap type holds one reference to the type, which tp_dealloc has to release."
+            note = DEALLOCATOR_NOTE
         report_references(
             kind, test, summary, [LoggedStack(culprit.kind, culprit.stack), *history], culprit.python, note
         )
@@ -196,21 +189,3 @@ def _rises_without_the_attribute_cache(name: str, counts: Counts, run: Run) -> b
     change = _measure(counts, run_and_clear).get(id(name), 0)
     fill_attribute_cache()
     return change > 0
-
-
-def describe(thing: Any) -> str:
-    """Describe an object for a report, without running any of the project's code."""
-    kind = type(thing)
-    if any(thing is singleton for singleton in SINGLETONS):
-        return repr(thing)
-    if issubclass(kind, type):
-        return f"the type {name_of(thing)}"
-    if kind in (ModuleType, FunctionType):
-        return f"the {kind.__name__} {thing.__name__}"
-    if kind is float or (kind in (str, bytes) and len(thing) <= 30):
-        return f"the {kind.__name__} {thing!r}"
-    return _an(name_of(kind))
-
-
-def _an(type_name: str) -> str:
-    return f"an object of type {type_name}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from .heap import Block, BlockOrigin
 from .leak_check import ActiveLeakCheck
-from .ownership import Native, own_frames
+from .ownership import Native, is_foreign_call, own_frames
 
 
 @dataclass
@@ -30,7 +30,9 @@ class BlockGroup:
 
     @property
     def is_leak(self) -> bool:
-        return self.is_repeated and bool(self.site.type or own_frames(self.site.native))
+        return self.is_repeated and bool(
+            self.site.type or own_frames(self.site.native) or is_foreign_call(self.site.native)
+        )
 
 
 def origin(site: BlockOrigin) -> tuple[str, tuple[Native, ...]]:

@@ -12,10 +12,12 @@ import threading
 from collections import defaultdict
 from typing import Any, NoReturn
 
-from .evidence import EvidenceName, owe_check, report_unchecked
+from .. import config
+from .evidence import EvidenceName, owe_check, record_process, report_unchecked
 from .heap import Block, BlockOrigin, Heap, report_blocks
-from .loading import CheckFailed
-from .ownership import has_loaded_own_code, is_own_line, own_frames, tests_installed_packages
+from .loading import IS_FREE_THREADED, CheckFailed
+from .one_run import CountsOfOneRun
+from .ownership import has_loaded_own_code, is_foreign_call, is_own_line, own_frames, tests_installed_packages
 
 TEST_VARIABLE = "SANRIG_TEST"  # JSON: the test that started this process, or null if it is not to be checked
 STACKS = (64, 20_000)  # for each line and size, and in all
@@ -34,6 +36,8 @@ def watch() -> None:
         heap = Heap()
     except CheckFailed as error:
         atexit.register(_report_failure, error)
+        if config.host().runs_once:
+            record_process("started")
         return
     watch_forks(heap)
     gc.collect()
@@ -41,7 +45,7 @@ def watch() -> None:
 
 
 def _report_failure(error: CheckFailed) -> None:
-    if has_loaded_own_code():
+    if has_loaded_own_code() or config.host().runs_once:
         report_unchecked(f"Leaks in a Python process were not checked: {error}.")
 
 
@@ -63,6 +67,13 @@ class ProcessCheck:
         self._exit = os._exit
         os._exit = self._conclude_and_exit  # how multiprocessing's children end
         atexit.register(self._conclude)  # the first to register runs last
+        self._is_users_command = config.host().runs_once
+        self._counts = CountsOfOneRun(heap) if self._is_users_command and tag == 1 and not IS_FREE_THREADED else None
+        if self._is_users_command and tag == 1:
+            record_process("started")
+            if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+                signal.signal(signal.SIGTERM, self._conclude_and_die)
+                os.register_at_fork(after_in_child=self._restore_sigterm)
         heap.on_import = self._on_import
         self._on_import(True)
         heap.helper.want_none()
@@ -70,7 +81,13 @@ class ProcessCheck:
         heap.helper.allow_stacks(*STACKS)
         heap.set_tag(tag, traced=True)
 
+    def _restore_sigterm(self) -> None:
+        if signal.getsignal(signal.SIGTERM) == self._conclude_and_die:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     def _on_import(self, has_ended: bool) -> None:
+        if self._counts:
+            self._counts.on_import(has_ended)
         if has_ended and not self._is_owed and has_loaded_own_code():
             self._is_owed = True
             owe_check(True)
@@ -114,14 +131,20 @@ class ProcessCheck:
         if self._pid != os.getpid() or self._has_concluded:
             return
         self._has_concluded = True
+        if self._is_users_command and self._tag == 1 and threading.active_count() == 1:
+            vars(sys.modules["__main__"]).clear()  # as the interpreter is about to, so that what they hid is lost
         self._heap.set_tag(0)
-        if not has_loaded_own_code():
-            return
         try:
-            self._report(self._heap.leaked())
+            if self._counts:
+                self._counts.report()
+            if has_loaded_own_code() or (tests_installed_packages() and "_ctypes" in sys.modules):
+                self._report(self._heap.leaked())
+                owe_check(False)
         except CheckFailed as error:
             _report_failure(error)
-        owe_check(False)
+            return
+        if self._is_users_command:
+            record_process("checked")
 
     def _report(self, leaked: list[Block]) -> None:
         if self._tag == 1:  # a forked child's are its parent's
@@ -138,8 +161,11 @@ class ProcessCheck:
 def _evidence(site: BlockOrigin, count: int) -> EvidenceName | None:
     """Rate a leak that was seen in one run. A single block from another library counts as one-time set-up."""
     is_own = bool(own_frames(site.native))
+    is_called = is_own or is_foreign_call(site.native)
+    if config.host().runs_once and (is_called or (site.type and has_loaded_own_code())):
+        return "certain" if count >= (2 if is_called else MANY_BLOCKS) else "undecided"
     if tests_installed_packages():
-        return "certain" if count >= MANY_BLOCKS and (is_own or site.type) else None
+        return "certain" if count >= MANY_BLOCKS and (is_called or site.type) else None
     if site.type and (is_own or is_own_line(site.python) or count >= MANY_BLOCKS):
         return "certain"
     return "certain" if is_own and count > 1 else "seen once"

@@ -26,6 +26,8 @@ class ScriptWorker(BaseWorker):
         self._error = ""
 
     def run_test(self, name: str, following: str | None, mode: ModeName, traced: bool) -> RunResult:
+        if not self._may_run():
+            return RunResult("passed", 0.0, "")
         os.chdir(self._folder)
         self._error, started = "", time.perf_counter()
         with self.leak_check.watching(name, mode, traced):
@@ -38,6 +40,18 @@ class ScriptWorker(BaseWorker):
 
     def leave_test(self, name: str, following: str | None) -> str:
         return ""
+
+    def _may_run(self) -> bool:
+        """Count the run, in a file that all of this script's processes share."""
+        most = config.host().most_runs
+        if most is None:
+            return True
+        with open(os.path.join(os.path.dirname(config.log_folder() or ""), "runs"), "ab") as file:
+            file.write(b".")
+            runs = file.tell() + config.host().traces_growth  # a hunt has run it once already
+        if runs > most:
+            self.say("problem", "", f"The check needs more than {most} runs of the script. Raise --repeat.")
+        return runs <= most
 
     def _nearby(self) -> list[Any]:
         with suppress(OSError, SyntaxError, ValueError):  # the run then fails, and says why

@@ -8,13 +8,15 @@
 
 enum { kLeastBlock = 16, kDelayedBlocks = kDelayedBytes / kLeastBlock, kLargestCleared = 1 << 17 };
 
-int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t), void (*)(const volatile void*));
+__attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
+                                                                    void (*)(const volatile void*));
 extern void* (*sanrig_delay_free)(void*)__attribute__((weak));  // in lsan_shim.c, where that is loaded
 
 volatile uint32_t current_tag;
 volatile int tracing;
 THREAD_LOCAL int has_allocated;
 size_t freed_bytes;
+const Tracer* tracer;
 
 static void on_malloc(const volatile void* block, size_t size) {
   Entry entry = {(uintptr_t)block, size, .tag = current_tag};
@@ -48,6 +50,7 @@ static void* delay_free(void* block) {
   size_t size = entry.address ? entry.size : malloc_usable_size(block);
   if (size <= kLargestCleared) memset(block, 0, size);
   if (!entry.address || size > kLargestDelayed) return block;
+  if (tracer) tracer->forget_block(block);  // or the delay would look like growth
   size_t turn = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED);
   return __atomic_exchange_n(&delayed[turn % kDelayedBlocks], block, __ATOMIC_RELAXED);
 }

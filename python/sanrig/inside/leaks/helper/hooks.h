@@ -1,6 +1,7 @@
 // What happens at each malloc and free.
 #pragma once
 
+#include "growth/tracer.h"
 #include "tags.h"
 
 // The running test, or 0 while blocks go untagged; and whether they get a Birth, and perhaps a Trace.
@@ -12,6 +13,9 @@ extern THREAD_LOCAL int has_allocated;
 
 // The bytes of all tagged blocks that were freed.
 extern size_t freed_bytes;
+
+// NULL unless growth is traced.
+extern const Tracer* tracer;
 
 // A small tagged block is not handed out again before this many more bytes have been freed.
 enum { kLargestDelayed = 1024, kDelayedBytes = 1 << 19 };

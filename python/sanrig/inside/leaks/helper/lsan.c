@@ -6,9 +6,9 @@
 #include "nanobind.h"
 #include "tags.h"
 
-int __lsan_do_recoverable_leak_check(void);
-void __lsan_register_root_region(const void* start, size_t size);
-void __lsan_unregister_root_region(const void* start, size_t size);
+__attribute__((weak)) int __lsan_do_recoverable_leak_check(void);
+__attribute__((weak)) void __lsan_register_root_region(const void* start, size_t size);
+__attribute__((weak)) void __lsan_unregister_root_region(const void* start, size_t size);
 
 // A stale pointer below the stack's top, or in a vector register, would hide a leak.
 __attribute__((noinline)) static void scrub(void) {

@@ -1,4 +1,4 @@
-// The functions of the Python module `_sanrig_leaks`, which three files share.
+// The functions of the Python module `_sanrig_leaks`, which several files share.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -6,7 +6,7 @@
 
 #include "traces.h"
 
-extern PyMethodDef count_methods[], history_methods[];
+extern PyMethodDef count_methods[], history_methods[], growth_methods[];
 
 // Takes the item's reference. On failure, drops the list and returns NULL.
 static inline PyObject* append(PyObject* list, PyObject* item) {

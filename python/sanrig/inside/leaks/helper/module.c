@@ -12,7 +12,8 @@
 #include "references/freed_objects.h"
 #include "sampling.h"
 
-void __sanitizer_set_report_path(const char* path);
+// The sanitizer's functions are weak in all these files, because a hunt for growth runs without one.
+__attribute__((weak)) void __sanitizer_set_report_path(const char* path);
 
 static PyObject* install(PyObject* module, PyObject* output) {
   if (!hooks_install()) return PyErr_Format(PyExc_OSError, "the sanitizer takes no more allocation hooks");
@@ -108,30 +109,6 @@ static PyObject* trace(PyObject* module, PyObject* address) {
   return trace_as_lists(&found);
 }
 
-typedef struct {
-  Entry* entries;
-  size_t count, capacity;
-} Copy;
-
-static void copy_entry(const Entry* entry, void* data) {
-  Copy* copy = data;
-  if (copy->count < copy->capacity) copy->entries[copy->count] = *entry;
-  copy->count++;
-}
-
-static PyObject* live(PyObject* module, PyObject* unused) {
-  Copy sizing = {0};
-  tags_visit(0, copy_entry, &sizing);
-  size_t capacity = sizing.count + 1024;  // other threads go on allocating
-  Copy copy = {map_hidden(capacity * sizeof(Entry)), 0, capacity};
-  if (!copy.entries) return PyErr_NoMemory();
-  tags_visit(0, copy_entry, &copy);
-  PyObject* list = PyList_New(0);
-  for (size_t i = 0; i < copy.count && i < capacity; i++) list = append(list, entry_as_tuple(copy.entries[i]));
-  munmap(copy.entries, capacity * sizeof(Entry));
-  return list;
-}
-
 // By hand, because the sanitizer's memcpy would object to the unused part of a vector.
 static PyObject* read_block(PyObject* module, PyObject* args) {
   PyObject* address;
@@ -197,7 +174,6 @@ static PyMethodDef methods[] = {
     {"tag_of_object", tag_of_object, METH_O, "The tag of an object's block."},
     {"serial", serial, METH_NOARGS, "The serial of the latest block."},
     {"trace", trace, METH_O, "A block's return addresses and Python frames."},
-    {"live", live, METH_NOARGS, "The entry of each tagged block."},
     {"read", read_block, METH_VARARGS, "The first bytes of a block that is lost or tagged."},
     {"locate", locate, METH_O, "The module and offset of a code address."},
     {"begin_run", begin_run, METH_NOARGS, "Count births from zero again."},
@@ -217,6 +193,9 @@ __attribute__((visibility("default"))) PyObject* PyInit__sanrig_leaks(void) {
 #ifdef Py_GIL_DISABLED
   PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
 #endif
-  if (PyModule_AddFunctions(module, count_methods) || PyModule_AddFunctions(module, history_methods)) Py_CLEAR(module);
+  if (PyModule_AddFunctions(module, count_methods) || PyModule_AddFunctions(module, history_methods) ||
+      PyModule_AddFunctions(module, growth_methods)) {
+    Py_CLEAR(module);
+  }
   return module;
 }

@@ -19,7 +19,7 @@ typedef struct {
   uintptr_t key, value;
 } Bucket;
 
-int __sanitizer_get_ownership(const volatile void* block);
+__attribute__((weak)) int __sanitizer_get_ownership(const volatile void* block);
 
 // The buckets are a std::vector that is exactly full. Returns their number, or 0 if these words are something else.
 static size_t count_buckets(const uintptr_t* vector) {

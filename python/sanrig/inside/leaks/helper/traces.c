@@ -24,7 +24,8 @@ static uint32_t code_point(Text text, size_t at) {
   return text.width == 2 ? ((const uint16_t*)text.data)[at] : ((const uint32_t*)text.data)[at];
 }
 
-static char* encode(char* out, uint32_t point) {
+char* encode_character(char* out, Text text, size_t at) {
+  uint32_t point = code_point(text, at);
   int is_escaped_byte = point >= 0xDC80 && point <= 0xDCFF;  // from a file name that is not UTF-8
   if (point < 0x80 || is_escaped_byte) {
     *out++ = (char)point;
@@ -46,7 +47,7 @@ static const char* intern(Text text) {
   if (!names[slot].text && name_count < kNameSlots / 2 && pool_used + 4 * text.length < kNameBytes) {
     char* end = pool + pool_used;
     names[slot] = (Name){hash, end};
-    for (size_t i = 0; i < text.length; i++) end = encode(end, code_point(text, i));
+    for (size_t i = 0; i < text.length; i++) end = encode_character(end, text, i);
     pool_used = (size_t)(end - pool) + 1;
     name_count++;
   }

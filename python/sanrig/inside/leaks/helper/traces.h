@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "hidden.h"
+#include "interpreter.h"
 
 enum { kNativeFrames = 48, kPythonFrames = 8 };
 
@@ -21,6 +22,9 @@ typedef struct Trace {
 extern THREAD_LOCAL int is_unwinding;
 
 void traces_start(void);
+
+// Writes up to four bytes of UTF-8, and returns their end.
+char* encode_character(char* out, Text text, size_t at);
 
 // With `first` nonzero, the native stack starts at that address.
 void take_trace(Trace* trace, uintptr_t first);

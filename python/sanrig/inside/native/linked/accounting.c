@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,13 +16,15 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WEAK __attribute__((weak))
 
-enum { kCommandLimit = 1 << 14, kStackLimit = 1 << 20, kDeadWords = 512 };
+enum { kCommandLimit = 1 << 14, kStackLimit = 1 << 20, kDeadWords = 512, kCheckSeconds = 20 };
 
 WEAK void __sanitizer_set_report_path(const char* path);
+WEAK void __lsan_init(void);
 WEAK int __lsan_do_recoverable_leak_check(void);
 WEAK void __lsan_register_root_region(const void* start, size_t size);
 WEAK void __interceptor__exit(int status);
@@ -111,6 +114,27 @@ WEAK void _exit(int status) {
 
 WEAK void _Exit(int status) { _exit(status); }
 
+// A server that is stopped by a signal dies of it as before, but is checked first. If the signal came while the
+// allocator was locked, the check cannot start, and the timer kills the process.
+static void check_and_die(int number) {
+  if (getpid() == started || getpid() == forked) {
+    int timer;
+    struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec delay = {.it_value = {kCheckSeconds, 0}};
+    if (!syscall(SYS_timer_create, CLOCK_MONOTONIC, &again, &timer)) syscall(SYS_timer_settime, timer, 0, &delay, NULL);
+    if (is_checking) return;  // it is ending by itself
+    check_for_leaks(NULL);
+  }
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+static void check_at_signal(int number) {
+  struct sigaction before, ours = {.sa_handler = check_and_die};
+  sigfillset(&ours.sa_mask);
+  if (!sigaction(number, NULL, &before) && before.sa_handler == SIG_DFL) sigaction(number, &ours, NULL);
+}
+
 static void before_fork(void) { was_single_threaded = &__libc_single_threaded && __libc_single_threaded; }
 
 // Keeps a copy of the stack as an LSan root. A child that never returns may overwrite the only pointer to a block that
@@ -152,6 +176,7 @@ __attribute__((constructor(101))) static void start(void) {
   errno = 0;  // as C promises at the start of main
   if (!has_logs) return;
   started = getpid();
+  if (__lsan_init) __lsan_init();  // a preloaded LSan would wait for the first malloc, which may never come
   if (__sanitizer_set_report_path && !getenv("SANRIG_REPORTS_TO_STDERR")) {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/sanitizer-main", logs);
@@ -160,5 +185,7 @@ __attribute__((constructor(101))) static void start(void) {
   record_start();
   if (!__lsan_do_recoverable_leak_check) return;
   at_quick_exit(check_at_quick_exit);
+  check_at_signal(SIGTERM);
+  check_at_signal(SIGINT);
   pthread_atfork(before_fork, NULL, after_fork);
 }

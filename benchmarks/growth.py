@@ -1,0 +1,119 @@
+"""What a hunt for growth costs the program, beside heaptrack and memray. docs/benchmarks.md gives the figures.
+
+.venv/bin/python benchmarks/growth.py [--work FOLDER] [NAME...]
+
+Each program reports its own time and peak memory, so no tool's start or report counts. A peer that is not on PATH is
+left out.
+"""
+
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import median
+
+from harness import SANRIG, Cost, Job, main, run, write
+
+ROUNDS = 3
+FILES = {
+    "loop.cc": """#include <sys/resource.h>
+#include <cstdio>
+#include <string>
+#include <vector>
+int main() {
+  std::vector<std::string*> slots(500000);
+  for (unsigned long i = 0; i < 20000000; i++) {
+    auto& slot = slots[i < slots.size() ? i : i * 7919 % 4096];
+    delete slot;
+    slot = new std::string(16 + i % 7 * 24, 'x');
+  }
+  rusage used;
+  getrusage(RUSAGE_SELF, &used);
+  double seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec + (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
+  fprintf(fopen("cost", "w"), "%f %ld", seconds, used.ru_maxrss);
+}
+""",
+    "redis.sh": """rm -f redis.sock
+"$@" redis-server --port 0 --unixsocket redis.sock --save '' &
+until redis-cli -s redis.sock ping; do sleep 0.1; done
+redis-benchmark -s redis.sock -q -r 100000 -n 600000 -P 16 -d 100 -t set,get,lpush,lpop,hset
+redis-cli -s redis.sock info > info
+redis-cli -s redis.sock shutdown nosave
+wait
+""",
+    "app.py": """import asyncio, json, resource, time
+async def answer(reader, writer):
+    while line := await reader.readline():
+        order = json.loads(line)
+        writer.write(json.dumps({"id": order["id"], "total": sum(order["prices"])}).encode() + b"\\n")
+async def main():
+    async with await asyncio.start_unix_server(answer, "app.sock"):
+        reader, writer = await asyncio.open_unix_connection("app.sock")
+        began = time.process_time()
+        for number in range(30000):
+            writer.write(json.dumps({"id": number, "prices": [1.5, 2.5, number]}).encode() + b"\\n")
+            await reader.readline()
+        writer.close()
+    with open("cost", "w") as file:
+        print(time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=file)
+asyncio.run(main())
+""",
+}
+HUNT = (SANRIG, "leaks", "--leaks", "growth", "--repeat", "1", "--")
+HEAPTRACK = ("heaptrack", "-o", "heaptrack-data")
+ANY_VERDICT = (0, 3, 4)
+
+
+def own_cost(folder: Path, argv: Sequence[str]) -> Cost:
+    (folder / "cost").unlink(missing_ok=True)
+    run(Job(argv, folder, ANY_VERDICT))
+    seconds, peak_kib = (folder / "cost").read_text().split()
+    return Cost(float(seconds), int(peak_kib) / 1024)
+
+
+def redis_cost(folder: Path, prefix: Sequence[str]) -> Cost:
+    run(Job(["sh", "redis.sh", *prefix], folder))
+    info = dict(re.findall(r"(\w+):([\d.]+)", (folder / "info").read_text()))
+    return Cost(float(info["used_cpu_sys"]) + float(info["used_cpu_user"]), int(info["used_memory_rss"]) / 2**20)
+
+
+def ratios(plain: Sequence[Cost], other: Sequence[Cost]) -> str:
+    time = median(cost.seconds for cost in other) / median(cost.seconds for cost in plain)
+    memory = median(cost.peak_mib for cost in other) / median(cost.peak_mib for cost in plain)
+    return f"{time:.2f} times the processor time, {memory - 1:+.0%} memory"
+
+
+def loop(work: Path) -> Iterator[str]:
+    folder = write(work / "growth", FILES)
+    subprocess.run(["c++", "-O2", "-g", "loop.cc", "-o", "loop"], cwd=folder, check=True)
+    pairs = [(own_cost(folder, ["./loop"]), own_cost(folder, [*HUNT, "./loop"])) for _ in range(ROUNDS)]
+    plain, hunted = zip(*pairs, strict=True)
+    yield f"sanrig: {ratios(plain, hunted)}; at most 1.5 and +20%"
+    if shutil.which("heaptrack"):
+        yield f"heaptrack: {ratios(plain, [own_cost(folder, [*HEAPTRACK, './loop'])])}"
+
+
+def redis(work: Path) -> Iterator[str]:
+    if not shutil.which("redis-server"):
+        yield "needs redis-server"
+        return
+    folder = write(work / "growth", FILES)
+    plain, hunted = zip(*((redis_cost(folder, ()), redis_cost(folder, HUNT)) for _ in range(ROUNDS)), strict=True)
+    yield f"sanrig: {ratios(plain, hunted)}; at most 1.15 and +20%"
+    if shutil.which("heaptrack"):
+        yield f"heaptrack: {ratios(plain, [redis_cost(folder, HEAPTRACK)])}"
+
+
+def python(work: Path) -> Iterator[str]:
+    folder, app = write(work / "growth", FILES), [sys.executable, "app.py"]
+    plain, hunted = zip(*((own_cost(folder, app), own_cost(folder, [*HUNT, *app])) for _ in range(ROUNDS)), strict=True)
+    yield f"sanrig: {ratios(plain, hunted)}; at most 1.15 and +20%"
+    if shutil.which("memray"):  # without this option it would not see an object
+        memray = ["memray", "run", "--trace-python-allocators", "-f", "-o", "memray-data", "app.py"]
+        yield f"memray: {ratios(plain, [own_cost(folder, memray)])}"
+
+
+if __name__ == "__main__":
+    main(__doc__, loop, redis, python)
