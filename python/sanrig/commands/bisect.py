@@ -86,13 +86,13 @@ def bisect(request: Request, finding: Finding, good: str, bad: str, carry: Seque
     with lock, private_checkout(root, checkout.path, bad_commit):
         owned.remove(folder / "logs")
         _say(f"Bisecting {headline(finding)}")
-        search = _Search(request, finding, checkout, owned.claim(folder / "logs"))
+        search = _Bisection(request, finding, checkout, owned.claim(folder / "logs"))
         search.confirm_bad(bad)
         search.confirm_good(good, good_commit)
         return search.run(bad_commit, good_commit)
 
 
-class _Search:
+class _Bisection:
     def __init__(self, request: Request, finding: Finding, checkout: Checkout, logs: Path) -> None:
         self._checkout, self._logs = checkout, logs
         self._request = _moved(request, checkout, logs.parent)

@@ -87,7 +87,7 @@ class PoolCheck:
         plan = PoolPlan(self._shared, functions, self._choice)
         plan.settle(builder.sources)
         if plan.has_pools:
-            _Rounds(context, plan, results, rerun).run()
+            _StandInRuns(context, plan, results, rerun).run()
         self._state_outcome(plan)
 
     def _state_outcome(self, plan: PoolPlan) -> None:
@@ -114,7 +114,7 @@ class PoolCheck:
             context.emit(Problem("--pools could not make all its experiments.", hint))
 
 
-class _Rounds:
+class _StandInRuns:
     """Runs the tests with stand-ins until a run proves no fact wrong, and publishes what that run found."""
 
     def __init__(self, context: RunContext, plan: PoolPlan, results: Results, rerun: Rerun) -> None:

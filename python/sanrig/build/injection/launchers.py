@@ -87,7 +87,7 @@ def inject(
 
 
 def _forget_old_versions(tree: Tree) -> None:
-    """Only a run's own reports need the binaries that have since been linked again."""
+    """Remove the old versions of binaries that have been linked again. Only a run's own reports need them."""
     for path in list((tree.path / versions.FOLDER).glob("*/*/*")):
         if path.stat().st_nlink == 1:
             owned.discard(path.parent)

@@ -91,7 +91,7 @@ class ProjectFiles:
 
 
 def _may_hold_cases(path: Path) -> bool:
-    """In a folder of tests where no file has a usual name, any may."""
+    """Return whether a file may hold unittest cases. In a test folder where no file has a usual name, any may."""
     if path.name in UNITTEST_FILES:
         return True
     is_among_tests = path.suffix == ".py" and path.parent.name in ("test", "tests") and not path.name.startswith("_")
