@@ -38,7 +38,9 @@ Examples:
     help="growth also finds what piles up while it is still held. It repeats a short script, and each test.",
 )
 @click.option("--load", metavar="CMD", help="A shell command that gives a server one round of work. Implies growth.")
-@click.option("--pid", type=click.IntRange(1), help="Watch a process that is already running. Implies growth.")
+@click.option(
+    "--pid", type=click.IntRange(1), metavar="PID", help="Watch a process that is already running. Implies growth."
+)
 @click.option(
     "--repeat",
     type=click.IntRange(1),
@@ -48,7 +50,7 @@ Examples:
 @click.option("--suppressions", type=options.FILE, multiple=True, help="A file of type:pattern rules. Repeatable.")
 @CI.option("--baseline", type=options.FILE, help="Findings that do not fail. Default: ./sanrig-baseline.toml.")
 @CI.option("--no-baseline", is_flag=True, help="Count every finding as new.")
-@FOLDERS.option("--report-dir", type=options.FOLDER, help="Default: ./.sanrig/report.")
+@FOLDERS.option("--report-dir", type=options.FOLDER, help="Where the reports go. Default: ./.sanrig/report.")
 @FOLDERS.option("--build-dir", type=options.FOLDER, help="For sanrig's helpers. Default: ./.sanrig/build.")
 @click.option("-k", "pattern", metavar="PATTERN", help="Only tests whose id contains this regular expression.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="Parallel workers. Default: the usable cores.")

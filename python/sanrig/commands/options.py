@@ -105,7 +105,7 @@ def checking(function: F) -> F:
         CHECKING.option(
             "--leaks",
             type=click.Choice(["off", "check", "growth"]),
-            help="Default: check. growth also finds memory that grows with each repeat of a pytest test.",
+            help="Default: check. growth also finds what piles up while it is still held.",
         ),
         CHECKING.option("--suppressions", type=FILE, multiple=True, help="A file of type:pattern rules. Repeatable."),
     )(function)

@@ -65,7 +65,8 @@ class AllocationStage:
         self._context.build.tree.announce(f"Failing {len(sites):,} allocation site{'s' * (len(sites) != 1)}")
 
         def progress() -> str:
-            return f"{len(self._tally.outcomes) + runs.under_way(self._trials):,} of {len(sites):,} sites"
+            reached = len(self._tally.outcomes) + runs.under_way(self._trials)  # a site may briefly be in both
+            return f"{min(reached, len(sites)):,} of {len(sites):,} sites"
 
         for attempt in (self._fork, self._rerun):
             untried = [site for site in sites if site.name not in self._tally.outcomes]
