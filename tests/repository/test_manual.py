@@ -64,6 +64,10 @@ def test_the_walk_through(project):
     shown = without_python_internals(project.test("examples/words").expect(3).output)
     assert [line for line in without_python_internals(quoted("README.md", "leak at")) if line not in shown] == []
 
+    project.sanrig("record", "baseline", "examples/words").expect(0)
+    assert "Nothing new" in project.test("examples/words").expect(0).output
+    (example / "sanrig-baseline.toml").unlink()
+
     lines = (example / "words.c").read_text().splitlines()
     lines[10] += " Py_XDECREF(word);"
     (example / "words.c").write_text("\n".join(lines))
