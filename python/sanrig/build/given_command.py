@@ -60,7 +60,9 @@ class GivenCommand:
             return ()
         program = locate(self.words[0])
         needs_python = self.python and program.endswith(".py") and not _is_runnable_script(program)
-        return (str(self.python.python), *self.words) if self.python and needs_python else (program, *self.words[1:])
+        if self.python and needs_python:
+            return (str(self.python.python), *self.words)
+        return (program, *self.words[1:])
 
 
 def _is_runnable_script(path: str) -> bool:

@@ -49,7 +49,10 @@ def _read_growth(text: str, _path: Path) -> Logs:
 
 
 def _read_interrupted_check(text: str, path: Path) -> Logs:
-    """Its leaks are mostly the interpreter's, and the process died before it could sort them out."""
+    """Read the log of an unfinished leak check, and set its leaks aside.
+
+    They are mostly the interpreter's, and the process died before it could sort them out.
+    """
     logs = runtimes.read_log(text, path) if text else Logs()
     errors = tuple(report for report in logs.reports if not report.leak)
     if len(errors) == len(logs.reports):
@@ -79,7 +82,7 @@ def log_files(folder: Path) -> list[Path]:
 
 
 def read_logs(files: Iterable[Path], output: str = "", processes: Mapping[int, Process] | None = None) -> Logs:
-    """`output` is what the process printed: a runtime writes there when a script has reset its options."""
+    """Read these logs and `output`, which the process printed: a runtime writes there if a script reset its options."""
     parts = [Logs(tuple(parse_reports(output)), faults_in(output))] if output else []
     read = [LogFile(path, path.stat().st_size, _with_origin(_read_log(path), path, processes or {})) for path in files]
     parts += [file.logs for file in read]
@@ -112,7 +115,10 @@ def _with_origin(logs: Logs, path: Path, processes: Mapping[int, Process]) -> Lo
 
 
 def _located(report: Report, log: Path) -> Report:
-    """A Makefile may set LD_LIBRARY_PATH=., and may link a program again under the same name after running it."""
+    """Resolve the module paths of a report's frames.
+
+    A Makefile may set LD_LIBRARY_PATH=., and may link a program again under the same name after running it.
+    """
     started = report.invocation
     if not started:
         return report

@@ -90,12 +90,12 @@ def command(rest: tuple[str, ...], load: str | None, pid: int | None, repeat: in
 def _check(
     request: Request, target: GivenCommand, pid: int | None, emit: Emit, cancelled: threading.Event, known: Baseline
 ) -> None:
-    from sanrig.growth.ending import Ending
+    from sanrig.growth.ending import StopControl
     from sanrig.stages.hunting import hunt_in_command, hunt_in_process
     from sanrig.stages.installed import InstalledRun
 
     run = InstalledRun(request, target, emit, cancelled, known)
-    ending = Ending(request.settings.timeout if "timeout" in request.options else None)
+    ending = StopControl(request.settings.timeout if "timeout" in request.options else None)
     is_pytest = target.python is not None and target.python.pytest_args is not None
     if pid:
         hunt_in_process(run, pid, ending)

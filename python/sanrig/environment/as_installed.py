@@ -16,7 +16,7 @@ from sanrig.inside.protocol import Host
 
 
 def for_worker(env: RunEnv, build: Build, command: PythonCommand, test: str, most_runs: int | None) -> RunEnv:
-    """For pytest, or for a script that may be repeated."""
+    """Return the environment for pytest, or for a script that may be repeated."""
     host = _checking_host(build)._replace(
         traces_growth=env.traces_growth,
         site=str(command.site),
@@ -34,7 +34,7 @@ def for_worker(env: RunEnv, build: Build, command: PythonCommand, test: str, mos
 
 
 def for_one_run(env: RunEnv, build: Build, named: Iterable[Path]) -> RunEnv:
-    """Each Python and each program under test that the command starts checks itself as it ends."""
+    """Return an environment in which each Python and each program under test checks itself as it ends."""
     tree, toolchain = build.tree, build.toolchain
     runtime = toolchain.runtime(build.profile.sanitizers)
     variables = {
@@ -48,7 +48,7 @@ def for_one_run(env: RunEnv, build: Build, named: Iterable[Path]) -> RunEnv:
 
 
 def for_hunt(env: RunEnv, build: Build) -> RunEnv:
-    """The tracer, and no sanitizer."""
+    """Return the environment with the tracer, and no sanitizer."""
     host = Host(as_installed=True, traces_growth=True, compiler=build.toolchain.c_command)
     variables = {
         "LD_PRELOAD": str(inside_install.tracer_library(build.tree, build.toolchain, has_sanitizer=False)),
@@ -64,7 +64,7 @@ def _checking_host(build: Build) -> Host:
 
 
 def _reach_python(build: Build, host: Host) -> dict[str, str]:
-    """Nothing is written into the user's environment: any Python finds sanrig's hook on PYTHONPATH."""
+    """Return the variables with which any Python finds sanrig's hook. Nothing is written into its environment."""
     inside_install.copy_python_code(build.tree)
     inside_install.write_host(build.tree, host)
     return {"PYTHONPATH": str(build.tree.inside), "PYTHONDONTWRITEBYTECODE": "1"}

@@ -56,14 +56,14 @@ class RunEnv:
     needs: tuple[Needs, ...] = ()  # of the checkers, for this build
 
     def fitted_to(self, built: Built) -> "RunEnv":
-        """Raises `CannotVouch` if a checker would misjudge this build."""
+        """Add what the checkers need for this build. Raise `CannotVouch` if one would misjudge it."""
         return replace(self, needs=tuple(checker.needs(self.setup, built) for checker in checkers_of(self.profile)))
 
     def variables(self, launch: Launch) -> dict[str, str]:
         return self._inherited(launch) | {entry.name: entry.value for entry in self.entries(launch)}
 
     def entries(self, launch: Launch) -> list[EnvVariable]:
-        """What sanrig sets or changes."""
+        """Return the variables that sanrig sets or changes."""
         inherited = self._inherited(launch)
         own = [EnvVariable(name, value, ("the profile's 'env' setting",)) for name, value in self.profile.env.items()]
         merged = [
@@ -77,11 +77,11 @@ class RunEnv:
         return list({entry.name: entry for entry in merged}.values())
 
     def command_prefix(self, logs: Path) -> tuple[str, ...]:
-        """The words to put before a command whose logs go to this folder. A sanitizer needs none."""
+        """Return the words to put before a command whose logs go to this folder. A sanitizer needs none."""
         return tuple(word for checker in checkers_of(self.profile) for word in checker.prefix(self.setup, logs))
 
     def unchecked(self) -> Iterator[str]:
-        """What this profile cannot see on this platform, and what the user's own options turn off."""
+        """Yield what this profile cannot see on this platform, and what the user's own options turn off."""
         yield from dict.fromkeys(
             text for checker in checkers_of(self.profile) for text in checker.unchecked(self.setup)
         )
@@ -89,14 +89,15 @@ class RunEnv:
             yield from needs.unchecked
         for text in self.weakened(Launch()):
             yield f"What your options turn off: {text}."
-        if kept := [text for text in self.built_in_options if text.partition("=")[0] not in options.ESSENTIAL]:
+        kept = [text for text in self.built_in_options if text.partition("=")[0] not in options.ESSENTIAL]
+        if kept:
             yield f"What the options in the project's binaries turn off: {', '.join(kept)}."
         if self.suppression_files or self.needs_names:
             yield "Whatever matches a suppression."
 
     @property
     def slowdown(self) -> float:
-        """Multiplies the time limits that the project set for a plain build."""
+        """The factor for the time limits that the project set for a plain build."""
         return max((checker.slowdown for checker in checkers_of(self.profile)), default=1)
 
     def ends_process(self, kind: FindingKind) -> bool:
@@ -108,14 +109,14 @@ class RunEnv:
         return self._checkers_end_process and kind.sets_exit_code
 
     def user_options(self, variable: str, launch: Launch) -> dict[str, str]:
-        """The shell's, then the profile's, then the test's."""
+        """Return the user's sanitizer options: the shell's, then the profile's, then the test's."""
         tests_own = options.without_builds_own(dict(launch.given).get(variable) or "")
         texts = (self.base.get(variable), self.profile.env.get(variable), tests_own)
         parsed = (options.parse_options(text, variable) for text in texts if text)
         return {name: value for each in parsed for name, value in each.items()}
 
     def weakened(self, launch: Launch) -> list[str]:
-        """The checks that the user's options turn off."""
+        """Return the checks that the user's options turn off."""
         return [
             f"{variable} has {name}={value}"
             for variable in self._option_variables().values()
@@ -146,7 +147,7 @@ class RunEnv:
         return all(checker.ends_process for checker in checkers_of(self.profile))
 
     def _pool_switches(self, inherited: Mapping[str, str]) -> Iterator[EnvVariable]:
-        """A value that the user or the test has set stays."""
+        """Yield the variables that turn off well-known pools. A value that the user or the test has set stays."""
         if any(checker.tracks_heap for checker in checkers_of(self.profile)):
             unset = (switch for switch in POOL_SWITCHES if switch.name not in inherited)
             yield from (EnvVariable(name, value, (reason,)) for name, value, reason in unset)
@@ -162,7 +163,7 @@ class RunEnv:
                 )
 
     def _loader_entries(self, launch: Launch, inherited: Mapping[str, str]) -> Iterator[EnvVariable]:
-        """Lists are joined to what the process would otherwise get."""
+        """Yield the variables for the loader. Lists are joined to what the process would otherwise get."""
         loader, current = self.loader, dict(inherited)
         entries = [
             EnvVariable(

@@ -201,7 +201,7 @@ class Executor:
 
 
 def _judge_growth(folder: Path, pid: int, suite: Suite | None) -> None:
-    """pytest's worker judges each test by itself, and so does without this."""
+    """Judge the growth of a test's processes. pytest's worker judges each test by itself, and does not need this."""
     from sanrig.growth.tables import judge_tables, remove_tables, write_log
 
     if suite and not suite.is_python:

@@ -65,7 +65,8 @@ class FindingBuilder:
         counted, suspected, undecided, set_aside, unchecked = [], [], [], [], []
         for report in (self._resolve(report, symbols) for report in reports):
             tests = (report.test,) if report.test else ()
-            if rule := next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None):
+            rule = next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None)
+            if rule:
                 unchecked.append(f"Reports that match {rule.type}:{rule.pattern} in {rule.source} were suppressed.")
                 set_aside.append(SetAside(SetAsideKind.SUPPRESSED, unchecked[-1], tests))
             elif report.evidence is EvidenceLevel.UNDECIDED:
@@ -87,7 +88,7 @@ class FindingBuilder:
         problems = [Problem(failure, "Check that it runs, or take it off PATH.")] if failure else []
         findings = self._findings(counted)
         found = {finding.id for finding in findings}
-        problems += [self._doubt(each) for each in self._findings(undecided) if each.id not in found]
+        problems += [self._undecided_problem(each) for each in self._findings(undecided) if each.id not in found]
         return Analysis(
             findings,
             self._findings(suspected),
@@ -97,11 +98,11 @@ class FindingBuilder:
         )
 
     def symbolized(self, frames: Sequence[Frame]) -> list[Frame]:
-        """A stack that belongs to no report."""
+        """Symbolize a stack that belongs to no report."""
         symbols, _ = self._symbolizer.try_symbolize(set(frames))
         return [self._place(inlined) for frame in frames for inlined in symbols[frame]]
 
-    def _doubt(self, suspect: Finding) -> Problem:
+    def _undecided_problem(self, suspect: Finding) -> Problem:
         place, where = suspect.location, ""
         if place:
             where = f" at {place.file}:{place.line}".removesuffix(":0") + f" in {place.function}".removesuffix(" in ")
@@ -120,7 +121,7 @@ class FindingBuilder:
         return added_up(findings)
 
     def is_unclear(self, finding: Finding) -> bool:
-        """Another run could show more: a module was unloaded, or the fast unwinder may have skipped frames."""
+        """Return whether another run could show more: a module was unloaded, or the fast unwinder skipped frames."""
         frames = [frame for stack in finding.stacks for frame in stack.frames]
         before = frames[: next((i for i, frame in enumerate(frames) if frame.in_project), len(frames))]
         if finding.kind.is_growth or (finding.leak and any(s.kind is StackKind.PYTHON for s in finding.stacks)):
@@ -146,12 +147,15 @@ class FindingBuilder:
         return self._placed[frame]
 
     def _was_allocated_by_project(self, report: Report) -> bool:
-        """Without symbols, the module has to tell."""
+        """Return whether the project's own code allocated the block. Without symbols, the module decides."""
         caller = next((frame for frame in report.stacks[0].frames if not _is_standard(frame)), Frame())
         return caller.in_project or (not caller.file and self.sources.is_built(caller.module))
 
     def _is_library_set_up(self, report: Report) -> bool:
-        """Python's leak check, which names its tests, tells set-up by repeating them."""
+        """Return whether a leak is a library's one-time set-up.
+
+        Python's leak check finds that out by repeating tests.
+        """
         is_native_leak = report.leak is not None and report.test is None and bool(report.stacks)
         return is_native_leak and is_set_up(report.stacks[0].frames, self.sources)
 
@@ -191,7 +195,7 @@ class FindingBuilder:
 
 
 def _from_interceptor(frames: list[Frame]) -> tuple[Frame, ...]:
-    """A stack that was taken in an allocation hook starts with the runtime's own frames."""
+    """Drop the runtime's own frames, with which a stack starts if it was taken in an allocation hook."""
     inside = next((number for number, frame in enumerate(frames) if not is_runtime(frame)), 1)
     return tuple(frames[max(inside - 1, 0) :])
 
@@ -206,7 +210,7 @@ def _is_standard(frame: Frame) -> bool:
 
 
 def _fold_indirect(reports: list[Report]) -> list[Report]:
-    """Blocks that only leaked blocks point to are part of that leak. With no direct leak, they form a cycle."""
+    """Merge indirect leaks into the direct leak that points to them. With no direct leak, they form a cycle."""
     indirect = [report for report in reports if report.evidence is EvidenceLevel.INDIRECT]
     others = [report for report in reports if report.evidence is not EvidenceLevel.INDIRECT]
     direct = [report for report in others if report.leak and report.test is None]
@@ -227,7 +231,7 @@ def _source_order(report: Report) -> tuple[bool, str, int]:
 
 
 def added_up(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """One finding for each bug and test, with the sum of its leaks."""
+    """Return one finding for each bug and test, with the sum of its leaks."""
     merged: dict[tuple[str, tuple[str, ...]], Finding] = {}
     for finding in findings:
         earlier = merged.get((finding.id, finding.tests))
@@ -242,7 +246,7 @@ def _with_leak_summary(finding: Finding) -> Finding:
 
 
 def _add(finding: Finding, other: Finding) -> Finding:
-    """Two reports of one bug, from one process."""
+    """Merge two reports of one bug, from one process."""
     leak, more = finding.leak, other.leak
     if leak and more:
         leak = replace(leak, bytes=leak.bytes + more.bytes, blocks=leak.blocks + more.blocks)

@@ -1,1 +1,1 @@
-"""Watches running processes for what piles up. docs/growth.md explains the method."""
+"""Watches running processes for growth in memory, descriptors and threads. docs/growth.md explains the method."""

@@ -14,7 +14,7 @@ from sanrig.growth.processes import ProcessTree
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGILL, signal.SIGFPE)
 
 
-class Ending:
+class StopControl:
     def __init__(self, timeout: float | None) -> None:
         self.has_limit = timeout is not None
         self.has_stopped_command = False
@@ -66,7 +66,7 @@ class Ending:
         return Exit(0) if self.has_stopped_command and -ending.code not in _CRASHES else ending
 
     def wait(self) -> None:
-        """Until the command has ended, or is to be stopped."""
+        """Wait until the command has ended, or is to be stopped."""
         while not self.is_due and not self.command_ended.wait(0.02):
             pass
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from sanrig.core.events import Chart, Emit, Progress
 from sanrig.core.model import Problem
 from sanrig.core.process import Command
-from sanrig.growth.ending import Ending
+from sanrig.growth.ending import StopControl
 from sanrig.growth.load import Failure, run_load
 from sanrig.growth.processes import KernelCounts, ProcessTree
 from sanrig.growth.tables import judge_tables
@@ -32,7 +32,7 @@ class Hunt(ABC):
     _least_steady: KernelCounts
     _least_other: KernelCounts
 
-    def __init__(self, tree: ProcessTree, ending: Ending, emit: Emit) -> None:
+    def __init__(self, tree: ProcessTree, ending: StopControl, emit: Emit) -> None:
         self.problems: list[Problem] = []
         self.untraced: set[str] = set()  # programs that kept running without the tracer
         self._tree, self._ending, self._emit = tree, ending, emit
@@ -40,15 +40,15 @@ class Hunt(ABC):
 
     @abstractmethod
     def watch(self) -> None:
-        """Returns once there is nothing more to learn."""
+        """Observe the processes, and return once there is nothing more to learn."""
 
     @abstractmethod
     def conclude(self) -> list[Growth]:
-        """Say what the tracer has seen grow. Call it after the processes have been stopped."""
+        """Return what the tracer has seen grow. Call it after the processes have been stopped."""
 
     @abstractmethod
     def totals(self) -> list[Totals]:
-        """One for each round, or for each slice of the run."""
+        """Return the totals of each round, or of each slice of the run."""
 
     @property
     def resolution(self) -> str:
@@ -95,8 +95,8 @@ class LoadHunt(Hunt):
     _least_steady = KernelCounts(128 << 10, 3, 3, 3)
     _least_other = KernelCounts(2 << 20, 8, 8, 8)
 
-    def __init__(self, tree: ProcessTree, ending: Ending, emit: Emit, load: Command, rounds: int | None) -> None:
-        """`rounds` fixes their number."""
+    def __init__(self, tree: ProcessTree, ending: StopControl, emit: Emit, load: Command, rounds: int | None) -> None:
+        """Prepare the rounds. `rounds` fixes their number."""
         super().__init__(tree, ending, emit)
         self._load, self._most = load, rounds or PATIENCE * ENOUGH_ROUNDS
         self._rounds = Rounds(Ledger(), rounds or ENOUGH_ROUNDS // 4, rounds or ENOUGH_ROUNDS)
@@ -141,7 +141,7 @@ class LoadHunt(Hunt):
         return not rises or (len(self._rounds) >= ENOUGH_ROUNDS and all(rise.is_certain for rise in self.unplaced()))
 
     def _await_server(self) -> bool:
-        """The first round that succeeds only warms the server up."""
+        """Run the load until it succeeds, and return whether it did. That first round only warms the server up."""
         deadline, pause = time.monotonic() + START_SECONDS, 0.05
         while (failure := self._run_load()) and not self._ending.is_due:
             self._tree.refresh()
@@ -185,7 +185,7 @@ class RunHunt(Hunt):
     _least_steady = KernelCounts(2 << 20, 8, 8, 8)
     _least_other = KernelCounts(32 << 20, 32, 32, 32)
 
-    def __init__(self, tree: ProcessTree, ending: Ending, emit: Emit) -> None:
+    def __init__(self, tree: ProcessTree, ending: StopControl, emit: Emit) -> None:
         super().__init__(tree, ending, emit)
         self._samples: list[tuple[int, Totals]] = []  # with the work done by then
         self._next_collection = 200_000_000
@@ -228,7 +228,10 @@ class RunHunt(Hunt):
             self._ask_all(Header.COLLECTIONS_ASKED)
 
     def _has_left_daemons(self) -> bool:
-        """Without a time limit, a hunt that waited for them would never end."""
+        """Return whether the command has ended with no time limit set, and report any daemons that it left.
+
+        Waiting for those would never end.
+        """
         if not self._ending.command_ended.is_set() or self._ending.has_limit:
             return False
         time.sleep(1)  # a helper that is about to follow its parent

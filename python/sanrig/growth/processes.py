@@ -26,7 +26,7 @@ class ProcessTree:
     """A process and its descendants, also those that have left it as daemons do."""
 
     def __init__(self, root: int, folder: Path) -> None:
-        """`folder` is where traced processes keep their tables."""
+        """Track `root` and its descendants. `folder` is where traced processes keep their tables."""
         self.root, self.folder = root, folder
         self.tables: dict[int, Table] = {}  # of the living
         self.clocks: dict[int, int] = {}  # the processor time at which each was last seen, in nanoseconds
@@ -53,14 +53,16 @@ class ProcessTree:
                 self._living |= {child.pid: child for child in process.children(recursive=True)}
         self._living.pop(os.getpid(), None)
         self._living = {pid: process for pid, process in self._living.items() if _is_alive(process)}
-        self.tables = {pid: table for pid in self._living if (table := self._table_of(pid))}
+        tables = {pid: self._table_of(pid) for pid in self._living}
+        self.tables = {pid: table for pid, table in tables.items() if table}
         self.read_clocks()
 
     def read_clocks(self) -> None:
         for pid in self._living:
             with suppress(OSError):
                 self.clocks[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # see clock_getcpuclockid(3)
-                self._work[pid] = self.clocks[pid] - (self.tables[pid][Header.OVERHEAD] if pid in self.tables else 0)
+                overhead = self.tables[pid][Header.OVERHEAD] if pid in self.tables else 0
+                self._work[pid] = self.clocks[pid] - overhead
 
     def kernel_counts(self) -> KernelCounts:
         memory = descriptors = threads = 0
@@ -75,7 +77,7 @@ class ProcessTree:
         return KernelCounts(memory, descriptors, threads, len(self._living))
 
     def untraced_programs(self) -> set[str]:
-        """Those whose heap the tracer does not see."""
+        """Return the names of the running programs whose heap the tracer does not see."""
         names = set()
         for pid, process in self._living.items():
             if pid not in self.tables or not self.tables[pid][Header.SEES_HEAP]:
@@ -84,7 +86,7 @@ class ProcessTree:
         return names
 
     def stop(self, seconds: float) -> None:
-        """As Ctrl-C would, then as a service manager would, then by force. Each gets so long to work."""
+        """Stop the processes with SIGINT, then SIGTERM, then SIGKILL. Each signal gets `seconds` to work."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
             self.refresh()
             if number == signal.SIGINT and all(_ignores(pid, number) for pid in self._living):

@@ -27,12 +27,12 @@ def write_log(folder: Path, pid: int, growths: Iterable[Growth]) -> None:
 
 
 def remove_tables(folder: Path) -> None:
-    """They are large, though mostly holes, and a copy of the report would fill those."""
+    """Delete the tables. They are large sparse files, and a copy of the report would fill in their holes."""
     for path in folder.glob("counts-*"):
         path.unlink(missing_ok=True)
 
 
 def _is_brief_tool(table: Table) -> bool:
-    """Such as `sort` or a compiler, which keeps all that it reads until it ends."""
+    """Return whether this is a short-lived system tool, such as `sort`, which keeps all it reads until it ends."""
     has_run_briefly = table[Header.HAS_ENDED] and all(time < LONG_RUN for time, _ in table.snapshots())
     return bool(has_run_briefly and _SYSTEM_TOOL.fullmatch(table.program))

@@ -52,11 +52,16 @@ class Unplaced(NamedTuple):
 
     def amount_text(self, rounds: int = 1) -> str:
         amount = self.rate * rounds
-        return f"{size_text(amount)} of resident memory" if self.noun == "memory" else f"{amount:,.3g} {self.noun}"
+        if self.noun == "memory":
+            return f"{size_text(amount)} of resident memory"
+        return f"{amount:,.3g} {self.noun}"
 
 
 def unplaced(totals: Sequence[Totals], least_steady: KernelCounts, least_other: KernelCounts) -> Iterator[Unplaced]:
-    """Smaller rises are left out, because an allocator's own reserves come and go."""
+    """Yield the rises in the kernel's counts that the tracer does not explain.
+
+    Small ones are left out, because an allocator's own reserves come and go.
+    """
     for at, noun in enumerate(NOUNS):
         counts = [each.kernel[at] for each in totals]
         is_steady = trend(counts) is Trend.GROWING
@@ -67,7 +72,7 @@ def unplaced(totals: Sequence[Totals], least_steady: KernelCounts, least_other: 
 
 
 def curves(totals: Sequence[Totals]) -> tuple[Curve, ...]:
-    """For the chart. What the tracer never saw is left out."""
+    """Return the curves for the chart, without those that are always zero."""
     all_curves = (
         Curve("heap", "bytes", tuple(each.traced[Resource.HEAP] for each in totals)),
         Curve("mapped", "bytes", tuple(each.traced[Resource.MAPPED] for each in totals)),

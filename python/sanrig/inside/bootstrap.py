@@ -57,7 +57,10 @@ def _trace_growth(has_sanitizer: bool) -> None:
 
 
 def _watch_for_leaks() -> None:
-    """Compiling modules is slow under a sanitizer, and would count against the test's time limit."""
+    """Import and start the leak check, with cached bytecode.
+
+    Compiling modules is slow under a sanitizer, and would count against the test's time limit.
+    """
     settings = sys.pycache_prefix, sys.dont_write_bytecode
     try:
         sys.pycache_prefix, sys.dont_write_bytecode = None, True  # the standard library has its own bytecode
@@ -73,12 +76,12 @@ def _watch_for_leaks() -> None:
 
 
 def _is_worker() -> bool:
-    """It checks each test apart."""
+    """Return whether this is sanrig's worker, which checks each test separately."""
     return getattr(sys, "orig_argv", [])[1:3] == ["-m", __package__]
 
 
 def _is_subinterpreter() -> bool:
-    """Each one runs the .pth files again, and a restart there would end the process."""
+    """Return whether this is a subinterpreter. Each runs the .pth files again, and a restart would end the process."""
     try:
         with open("/proc/self/environ", "rb") as file:  # still holds what the first interpreter took out
             return RESTORE not in os.environ and f"\0{RESTORE}=".encode() in file.read()
@@ -99,7 +102,10 @@ def _restart(host: Host) -> None:
 
 
 def _unclaimed_logs(variables: Mapping[str, str]) -> dict[str, str]:
-    """While sanrig runs tests, a link in the build tree leads to a folder for processes without an environment."""
+    """Return the variables that send logs to the folder for processes without an environment.
+
+    While sanrig runs tests, a link in the build tree leads to that folder.
+    """
     folder = os.path.join(config.FOLDER, "unclaimed", str(os.getsid(0)))
     try:
         if not os.path.isdir(folder):
@@ -111,7 +117,7 @@ def _unclaimed_logs(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def plan_restart(platform: str, preload: Sequence[str], env: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """The program to start, and the variables to change for it."""
+    """Return the program to start, and the variables to change for it."""
     variable = "DYLD_INSERT_LIBRARIES" if platform == "darwin" else "LD_PRELOAD"
     changes = {
         variable: ":".join(filter(None, [env.get("SANRIG_PRELOAD_FIRST"), *preload, env.get(variable)])),
@@ -126,7 +132,7 @@ def plan_restart(platform: str, preload: Sequence[str], env: dict[str, str]) -> 
 
 
 def _running_program() -> str:
-    """See dyld(3)."""
+    """Return the path of the running program on macOS. See dyld(3)."""
     import ctypes
 
     path = ctypes.create_string_buffer(4096)
@@ -162,7 +168,8 @@ class InstalledFirst:
         if top not in self._packages:
             return None
         spec = PathFinder.find_spec(name, [os.path.join(self._site, *parents)])
-        if spec is None and (source := self._packages[top]):  # such as tests, which the wheel leaves out
+        source = self._packages[top]
+        if spec is None and source:  # such as tests, which the wheel leaves out
             spec = PathFinder.find_spec(name, [os.path.join(source, *parents)])
         if spec and spec.origin and isinstance(spec.loader, ExtensionFileLoader):
             _extensions[name] = spec.origin

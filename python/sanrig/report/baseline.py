@@ -43,7 +43,7 @@ def apply(summary: Summary, baseline: Baseline | None, directory: Path | None = 
 
 
 def updated(summary: Summary, prune: bool) -> Baseline:
-    """The applied baseline with the run's findings, and without what is fixed. What was not looked for stays."""
+    """Return the baseline with the run's findings, and without what is fixed. What was not looked for stays."""
     baseline = summary.baseline or Baseline()
     dropped = {entry.id for entry in (*summary.fixed, *(summary.not_seen if prune else ()))}
     kept = [entry for entry in baseline.entries if entry.id not in dropped]
@@ -61,7 +61,7 @@ def updated(summary: Summary, prune: bool) -> Baseline:
 
 
 def _checked_for_leaks(summary: Summary) -> dict[str, set[str]]:
-    """For each profile that checks leaks, the tests that got as far as that check."""
+    """Return, for each profile that checks leaks, the tests that got as far as that check."""
     checked: dict[str, set[str]] = {share.profile: set() for share in summary.shares if share.checks_leaks}
     for test in summary.tests:
         if test.profile in checked and _ran_to_its_end(test, summary):
@@ -97,7 +97,10 @@ def _entry(finding: Finding, before: Sequence[KnownFinding], checked: Mapping[st
 def _blocks(
     finding: Finding, before: Sequence[KnownFinding], checked: Mapping[str, set[str]]
 ) -> tuple[Loss, ...] | None:
-    """The run's losses. An earlier one stays unless its test was checked again, in each profile that had the leak."""
+    """Return the blocks lost by test.
+
+    An earlier loss stays unless its test was checked again in each of its profiles.
+    """
     if any(entry.varies for entry in before):
         return None
     losses = list(finding.losses)
@@ -116,7 +119,7 @@ def _marked(test: TestResult, summary: Summary) -> TestResult:
 
 
 def _findings_of_cases(program: TestResult, summary: Summary) -> list[Finding]:
-    """A program that names its cases as it runs keeps its own verdict, while its findings go to those cases."""
+    """Return the findings of the cases of a program that names them as it runs, and keeps its own verdict."""
     prefix = f"{program.id}::"
     return [
         finding
@@ -146,7 +149,7 @@ def _fatal(test: TestResult, summary: Summary) -> Finding | None:
 
 
 def _has_changed(entry: KnownFinding, directory: Path) -> bool:
-    """An entry of version 1 has no digests, so its line of code is compared."""
+    """Return whether an entry's code has changed. One of version 1 has no digests, so its line is compared."""
     if entry.digests:
         return not all(is_unchanged(digest, directory) for digest in entry.digests)
     path = directory / entry.file
@@ -157,7 +160,7 @@ def _has_changed(entry: KnownFinding, directory: Path) -> bool:
 
 
 def _ruled_out(summary: Summary, absent: Sequence[KnownFinding]) -> Iterator[KnownFinding]:
-    """An absence counts only if the test that showed the finding ran to its end, with that check on."""
+    """Yield the absent entries whose test ran to its end, with that check on."""
     if not absent or summary.problems or summary.interrupted:
         return
     results = {(test.profile, test.id): test for test in summary.tests}

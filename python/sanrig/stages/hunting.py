@@ -1,4 +1,4 @@
-"""A hunt for growth in a command or in a running process, from its start to its findings."""
+"""Searches for growth in a command or in a running process, and reports the findings."""
 
 import os
 import time
@@ -21,7 +21,7 @@ from sanrig.engine.attempt import Outcome
 from sanrig.engine.job import RunOptions
 from sanrig.environment import RunEnv, as_installed
 from sanrig.execute import session
-from sanrig.growth.ending import Ending
+from sanrig.growth.ending import StopControl
 from sanrig.growth.hunt import Hunt, LoadHunt, RunHunt
 from sanrig.growth.processes import ProcessTree
 from sanrig.growth.tables import remove_tables
@@ -41,7 +41,7 @@ _FROM_OUTSIDE = (
 )
 
 
-def hunt_in_command(run: InstalledRun, ending: Ending) -> None:
+def hunt_in_command(run: InstalledRun, ending: StopControl) -> None:
     command, context = run.command, run.context
     hunts: list[Hunt] = []
 
@@ -76,8 +76,8 @@ def hunt_in_command(run: InstalledRun, ending: Ending) -> None:
         context.emit(Problem(message, hint if rise.noun == "memory" else "Look at the processes in /proc."))
 
 
-def hunt_in_process(run: InstalledRun, pid: int, ending: Ending) -> None:
-    """Only reads /proc. The process gets no signal, and nothing is put into it."""
+def hunt_in_process(run: InstalledRun, pid: int, ending: StopControl) -> None:
+    """Watch a running process. This only reads /proc: the process gets no signal, and nothing is put into it."""
     context, began = run.context, time.monotonic()
     hunt = _new_hunt(run, ProcessTree(pid, context.new_log_folder()), ending)
     context.emit(StageStarted(PROFILE, f"Watching {run.command.name}. Ctrl-C gives a verdict."))
@@ -96,7 +96,7 @@ def hunt_in_process(run: InstalledRun, pid: int, ending: Ending) -> None:
     _report(run, hunt, hunt.conclude(), checks_leaks=False)
 
 
-def _new_hunt(run: InstalledRun, tree: ProcessTree, ending: Ending) -> Hunt:
+def _new_hunt(run: InstalledRun, tree: ProcessTree, ending: StopControl) -> Hunt:
     command = run.command
     if not command.load:
         return RunHunt(tree, ending, run.context.emit)

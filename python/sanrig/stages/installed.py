@@ -35,7 +35,7 @@ from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.installed_sources import InstalledSources
 from sanrig.findings.symbols.symbolizer import Symbolizer
 from sanrig.frameworks.suite import Suite, Test
-from sanrig.growth.ending import Ending
+from sanrig.growth.ending import StopControl
 from sanrig.growth.processes import ProcessTree
 from sanrig.pytests.collection import collect_python
 from sanrig.pytests.session import PytestSession
@@ -80,8 +80,8 @@ class InstalledRun:
         self.context = testing.open_executor(Prepared(request, build, bare, builder), logs, cancelled).context
         self.context.unchecked(_MEMORY_ERRORS)
 
-    def check_leaks(self, may_repeat: bool, ending: Ending) -> None:
-        """pytest's tests may always be repeated."""
+    def check_leaks(self, may_repeat: bool, ending: StopControl) -> None:
+        """Run the command under LeakSanitizer. pytest's tests may always be repeated."""
         python = self.command.python
         self.results.by_id.clear()  # a hunt may have passed it already
         if python and (may_repeat or python.pytest_args is not None):
@@ -113,12 +113,13 @@ class InstalledRun:
         session.publish(self.results, executor.context)
         session.final_sweep(executor.context, self.results)
 
-    def _check_once(self, may_repeat: bool, ending: Ending) -> None:
+    def _check_once(self, may_repeat: bool, ending: StopControl) -> None:
         build, emit = self.context.build, self.context.emit
         if python := self.command.python:
             self._compile_helper(python)
             self.context.unchecked(f"Most reference counts, and a block that is lost once. {self._repeat_hint()}")
-        named = [Path(os.path.realpath(path)) for word in self.command.argv if (path := shutil.which(word))]
+        programs = filter(None, map(shutil.which, self.command.argv))
+        named = [Path(os.path.realpath(path)) for path in programs]
         env = as_installed.for_one_run(self._with_sanitizer(traces_growth=False), build, named)
 
         def attend(pid: int, folder: Path, follow: Callable[[], Exit]) -> Exit:

@@ -62,7 +62,7 @@ def write_worker_settings(tree: Tree, settings: WorkerSettings) -> None:
 
 
 def hook_into(site: Path, tree: Tree) -> None:
-    """Every start of this environment's Python then runs `inside/bootstrap.py`, however its parent calls it."""
+    """Add a .pth file, so that every start of this environment's Python runs `inside/bootstrap.py`."""
     line = f"import sys; sys.path.append({str(tree.inside)!a}); import sanrig_inside.bootstrap as b; b.start()\n"
     files.update_text(site / "0-sanrig.pth", line)
 
@@ -109,7 +109,7 @@ def tracer_library(tree: Tree, toolchain: Toolchain, has_sanitizer: bool) -> Pat
 
 
 def leak_module_obstacle(tree: Tree, toolchain: Toolchain, interpreter: Interpreter) -> str:
-    """Compile the helper for leak checks in Python. Returns why they cannot work, if they cannot."""
+    """Compile the helper for leak checks in Python. Return why they cannot work, if they cannot."""
     if interpreter.implementation != "cpython" or interpreter.minor < 10:
         return f"they need CPython 3.10 or later, and this is {interpreter.label}"
     if not toolchain.platform.runs_own_code:
@@ -128,7 +128,10 @@ def leak_module_obstacle(tree: Tree, toolchain: Toolchain, interpreter: Interpre
 
 
 def prepare_found_pythons(tree: Tree, toolchain: Toolchain) -> None:
-    """Those that CMake found. Any other compiles the helper as it starts, within its test's time limit."""
+    """Compile the leak helper for each Python that CMake found.
+
+    Any other compiles it as it starts, within its test's time limit.
+    """
     cache = tree.cmake_cache("FILEPATH", "INTERNAL")
     for path in {value for name, value in cache.items() if re.fullmatch(r"(?i)_?python3?_executable", name)}:
         with suppress(UsageError):

@@ -54,18 +54,23 @@ def report_of(growth: Growth) -> Report:
 
 
 def _stacks(growth: Growth, title: str) -> tuple[Stack, ...]:
-    """If a Python variable holds what an installed package made, the Python line is at fault, and not the package."""
+    """Return a growth's stacks.
+
+    If a Python variable holds what an installed package made, the Python line is at fault, and not the package.
+    """
     native = tuple(Frame(module or UNKNOWN_MODULE, offset) for module, offset in growth.calls.native)
     python = _python_frames(growth.calls.python)
     is_pythons = growth.holder.path and not growth.holder.path.startswith(NATIVE_CODE)
     if python and is_pythons and not growth.test and not any(map(_is_local_library, native)):
         return (Stack(title, python, StackKind.PYTHON),)
-    return Stack(title, native, StackKind.ALLOCATED), *([Stack.of(StackKind.PYTHON, python)] if python else [])
+    allocated = Stack(title, native, StackKind.ALLOCATED)
+    return (allocated, Stack.of(StackKind.PYTHON, python)) if python else (allocated,)
 
 
 def _python_frames(lines: Sequence[tuple[str, int, str]]) -> tuple[Frame, ...]:
-    """A package's lines count as code under test, as its binaries do, unless the user's own line is just above them.
+    """Turn Python lines into frames.
 
+    A package's lines count as code under test, as its binaries do, unless the user's own line is just above them.
     Otherwise all growth in a framework would lie at the line that starts its main loop.
     """
     is_users_call = any(not _LIBRARY_LINE.search(file) for file, _, _ in lines[:NEARBY_LINES])
@@ -86,7 +91,8 @@ def _holder(growth: Growth) -> str:
     if module and not _INTERPRETER.fullmatch(module):
         names = (name for start, size, name in _variables(holder.module) if start <= holder.offset < start + size)
         name = re.sub(r"\(.*\)::", "::", next(names, ""))  # a function's static variable, without the parameters
-        return f"It is still held, by {f'the variable {name}' if name else 'a global variable'} in {module}."
+        variable = f"the variable {name}" if name else "a global variable"
+        return f"It is still held, by {variable} in {module}."
     if holder.was_sought and not module:
         return "No global variable leads to it: it is lost, or a local variable holds it."
     return ""
@@ -94,7 +100,7 @@ def _holder(growth: Growth) -> str:
 
 @cache
 def _variables(module: str) -> list[tuple[int, int, str]]:
-    """The start, size and name of each. A stripped file has only those that it exports."""
+    """Return the start, size and name of a module's variables. A stripped file has only those that it exports."""
     command = ("nm", "--demangle", "--print-size", "--defined-only", module)
     listing = capture(Command(command)).stdout or capture(Command((*command, "--dynamic"))).stdout
     return [(int(start, 16), int(size, 16), name) for start, size, name in _VARIABLE.findall(listing)]

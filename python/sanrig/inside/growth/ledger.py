@@ -64,7 +64,7 @@ class Growth(NamedTuple):
         return growth._replace(resource=Resource(growth.resource), calls=calls, holder=holder)
 
 
-class _Process:
+class _TableState:
     """What the ledger knows of one table."""
 
     def __init__(self) -> None:
@@ -75,14 +75,14 @@ class _Process:
 
 
 class Ledger:
-    """A round costs in proportion to the sites that have changed in it, which are few."""
+    """The history of each place's counter. A round costs in proportion to the few sites that changed in it."""
 
     def __init__(self) -> None:
         self.places: list[Place] = []
         self.samples: list[dict[int, int]] = []  # for each round, the counter of each place
         self.stacks: dict[int, list[int]] = defaultdict(list)  # of each family
         self._numbers: dict[Place, int] = {}
-        self._processes: dict[Table, _Process] = defaultdict(_Process)
+        self._processes: dict[Table, _TableState] = defaultdict(_TableState)
 
     def restart(self, tables: Iterable[Table]) -> None:
         """Forget the rounds so far, and count from what the processes hold now."""
@@ -110,13 +110,13 @@ class Ledger:
         return [amount_of(counter) * unit for counter in self._counters(place)]
 
     def risen_since(self, number: int) -> list[int]:
-        """The families that hold more now than in that round."""
+        """Return the families that hold more now than in that round."""
         then = self.samples[number]
         risen = (place for place, counter in self.samples[-1].items() if counter > then.get(place, 0))
         return [place for place in risen if self.places[place].family is None]
 
     def trends(self) -> dict[int, Trend]:
-        """The families that are not flat."""
+        """Return the trend of each family that is not flat."""
         found = {place: trend(self.amounts(place)) for place in self.risen_since(len(self.samples) // 8)}
         return {place: each for place, each in found.items() if each is not Trend.FLAT}
 
@@ -134,13 +134,14 @@ class Ledger:
         if site not in process.places:
             family = table.field(site, Field.FAMILY)
             resource, size_class = Resource(table.field(site, Field.RESOURCE)), table.field(site, Field.SIZE_CLASS)
-            place = Place(resource, size_class, table.calls(site), self.place_of(table, family) if family else None)
+            family_place = self.place_of(table, family) if family else None
+            place = Place(resource, size_class, table.calls(site), family_place)
             process.places[site] = self._number(place)
             process.sites[process.places[site]] = site
         return process.places[site]
 
     def rising_stacks(self, family: int) -> dict[int, int]:
-        """The family's stacks whose blocks stay, with the amount that each has gained."""
+        """Return the family's stacks whose blocks stay, with the amount that each has gained."""
         gains = {}
         for place in self.stacks[family]:
             amounts = self.amounts(place)
@@ -149,7 +150,10 @@ class Ledger:
         return {place: gain for place, gain in gains.items() if gain >= least}
 
     def rises(self, family: int, is_certain: bool) -> Iterator[Rise]:
-        """Only some blocks have stacks, so the family's exact rate is shared out among those."""
+        """Yield the rise of each of a family's stacks.
+
+        Only some blocks have stacks, so the family's exact rate is shared out among those.
+        """
         amounts, counters = self.amounts(family), self._counters(family)
         first, last = measured_span(amounts)
         rounds = max(last - first, 1)
@@ -161,7 +165,7 @@ class Ledger:
             yield Rise(place, amount * share, blocks * share, is_certain)
 
     def describe(self, rises: Sequence[Rise], period: str, rounds: int = 1) -> dict[int, Growth]:
-        """By place, for a period of so many rounds. A rise that only follows from another is left out."""
+        """Return each place's growth over a period of `rounds`. A rise that only follows from another is left out."""
         growths = {}
         for number, amount, blocks, is_certain in rises:
             resource, _, calls, family = self.places[number]
@@ -174,7 +178,7 @@ class Ledger:
         return _one_for_each_container(self._added_to_owners(growths))
 
     def _added_to_owners(self, growths: dict[int, Growth]) -> dict[int, Growth]:
-        """What growing objects hold is part of their growth."""
+        """Add the growth of what growing objects hold to the growth of those objects."""
         stands_for = {self._family(place): place for place, growth in growths.items() if growth.is_certain}
         merged_into: dict[int, int] = {}
         for place in list(growths):
@@ -191,7 +195,7 @@ class Ledger:
         return place if family is None else family
 
     def _holder(self, place: int) -> Holder:
-        """Its `owner` is a family's place."""
+        """Return what keeps a place's blocks alive. Its `owner` is a family's place."""
         holder = Holder()
         for wanted in (place, self._family(place)):
             for table, process in self._processes.items():
@@ -214,7 +218,7 @@ class Ledger:
 
 
 def _one_for_each_container(growths: dict[int, Growth]) -> dict[int, Growth]:
-    """The keys, values and table of one Python variable are one bug. It is shown where most of the bytes come from."""
+    """Merge the growth of one Python variable's keys, values and table, at the place with most of the bytes."""
     first: dict[str, int] = {}
     for place in sorted(growths, key=lambda place: (not growths[place].is_certain, -growths[place].amount)):
         path = growths[place].holder.path
@@ -224,7 +228,7 @@ def _one_for_each_container(growths: dict[int, Growth]) -> dict[int, Growth]:
 
 
 def _is_bookkeeping(blocks: Growth, other: Growth) -> bool:
-    """The C library allocates a block for each thread that it starts and each file that it opens."""
+    """Return whether `blocks` are what the C library allocates for each thread or file that `other` counts."""
     if blocks.resource is not Resource.HEAP or other.resource not in (Resource.DESCRIPTORS, Resource.THREADS):
         return False
     if other.resource is Resource.THREADS and blocks.is_thread_record:  # threads reuse each other's

@@ -21,7 +21,10 @@ class Rounds:
     def __init__(
         self, ledger: Ledger, fewest: int, enough: int, counts: Callable[[int], bool] = lambda _: True
     ) -> None:
-        """Nothing is called flat before `fewest` rounds, or growing before `enough`. `counts` selects families."""
+        """Start with no rounds. `counts` selects families.
+
+        Nothing is called flat before `fewest` rounds, or growing before `enough`.
+        """
         self.ledger, self._fewest, self._enough, self._counts = ledger, fewest, enough, counts
         self._unplaced: list[int] = []
 
@@ -29,7 +32,7 @@ class Rounds:
         return len(self.ledger.samples)
 
     def add(self, tables: Sequence[Table]) -> None:
-        """Call it after each round. What rose in it takes stacks in the next."""
+        """Record a round that has just ended. What rose in it takes stacks in the next."""
         ledger = self.ledger
         ledger.add({table: table.counters() for table in tables})
         risen = ledger.risen_since(max(len(self) - 3, 0))
@@ -51,7 +54,7 @@ class Rounds:
         return len(self) >= self._enough and not is_open and not self._unplaced
 
     def rises(self) -> list[Rise]:
-        """What grows, and what may."""
+        """Return the rises of what grows, and of what may."""
         return [
             rise
             for family, trend in self.trends().items()

@@ -49,7 +49,7 @@ class Resource(IntEnum):
 
 
 class Calls(NamedTuple):
-    """Innermost first."""
+    """A call stack, innermost frame first."""
 
     native: tuple[tuple[str, int], ...]  # module and offset
     python: tuple[tuple[str, int, str], ...]  # file, line and function
@@ -67,7 +67,7 @@ class Holder(NamedTuple):
 
 
 def amount_of(counter: int) -> int:
-    """Both parts of a counter may be negative in a forked child."""
+    """Return the amount in a packed counter. Both its parts may be negative in a forked child."""
     return (counter + (1 << COUNT_BITS - 1)) >> COUNT_BITS
 
 
@@ -76,7 +76,7 @@ def blocks_of(counter: int) -> int:
 
 
 def changes(before: bytes, now: bytes) -> Iterator[tuple[int, int]]:
-    """Each site whose counter differs, with the difference. Most runs of counters are equal, and compare quickly."""
+    """Yield each site whose counter differs, with the difference. Most runs of counters are equal, so it is quick."""
     size = max(len(before), len(now))
     before, now = before.ljust(size, b"\0"), now.ljust(size, b"\0")
     old, new = memoryview(before).cast("q"), memoryview(now).cast("q")
@@ -96,7 +96,7 @@ def traced_pids(folder: str) -> list[int]:
 
 class Table:
     def __init__(self, folder: str, pid: int, memory: memoryview | None = None) -> None:
-        """Raises OSError if the process has no table. A process reads its own through the tracer's `memory`."""
+        """Map a process's table, or raise OSError if it has none. A process reads its own through `memory`."""
         self._holders_path = os.path.join(folder, f"counts-{pid}.holders")
         if memory is None:
             with open(table_path(folder, pid), "r+b") as file:
@@ -111,7 +111,7 @@ class Table:
         return self._words[name]
 
     def ask(self, request: Header) -> None:
-        """The process answers as it next allocates."""
+        """Send the process a request, which it answers as it next allocates."""
         self._words[request] += 1
 
     @property
@@ -122,7 +122,7 @@ class Table:
         return self._words[_SITES_AT + site * _FIELDS + name]
 
     def column(self, name: Field) -> list[int]:
-        """One field of every site."""
+        """Return one field of every site."""
         return self._column(name).tolist()
 
     def counters(self) -> bytes:
@@ -144,7 +144,7 @@ class Table:
         )
 
     def snapshots(self) -> list[tuple[int, memoryview]]:
-        """The processor time in nanoseconds and the counters of each snapshot, oldest first."""
+        """Return the processor time in nanoseconds and the counters of each snapshot, oldest first."""
         count, found = self[Header.SNAPSHOT_COUNT], []
         for number in range(max(0, count - SNAPSHOTS + 1), count):  # the oldest is the next to be overwritten
             start = _SNAPSHOTS_AT + number % SNAPSHOTS * (2 + SITES)

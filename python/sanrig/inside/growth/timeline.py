@@ -23,7 +23,7 @@ Snapshot = tuple[int, memoryview]  # the processor time, and each site's counter
 
 
 def judge_run(table: Table, now: int | None = None) -> list[Growth]:
-    """`now` is the processor time at which the process was last seen, in case it was killed."""
+    """Return what grew over a run. `now` is the processor time at which it was last seen, in case it was killed."""
     snapshots: list[Snapshot] = list(table.snapshots())
     if snapshots and now is not None and not table[Header.HAS_ENDED]:
         snapshots.append((max(now - table[Header.OVERHEAD], snapshots[-1][0]), memoryview(table.counters()).cast("q")))
@@ -47,25 +47,26 @@ def judge_run(table: Table, now: int | None = None) -> list[Growth]:
 
 
 def slices(snapshots: Sequence[tuple[int, T]]) -> list[T]:
-    """The latest snapshot at the end of each slice."""
+    """Return the latest snapshot at the end of each slice."""
     times = [time for time, _ in snapshots]
     ends = (times[-1] * number // SLICES for number in range(1, SLICES + 1))
     return [snapshots[max(bisect_right(times, end) - 1, 0)][1] for end in ends]
 
 
 def _large_families(table: Table, snapshots: Sequence[Snapshot], least: dict[Resource, int]) -> dict[int, int]:
-    """The sites that ever held enough to matter, each with the bytes in its unit. Most processes have none."""
+    """Return the sites that ever held enough to matter, each with the bytes in its unit. Most processes have none."""
     columns = (table.column(name) for name in (Field.FAMILY, Field.RESOURCE, Field.PEAK))
     last, large = snapshots[-1][1], {}
     for site, (family, resource, peak) in enumerate(zip(*columns)):  # noqa: B905
         unit = PAGE if resource == Resource.MAPPED else 1
-        if not family and max(peak, amount_of(last[site]) if site < len(last) else 0) * unit >= least[resource]:
+        final = amount_of(last[site]) if site < len(last) else 0
+        if not family and max(peak, final) * unit >= least[resource]:
             large[site] = unit
     return large
 
 
 def _before_shutdown(snapshots: list[Snapshot], families: dict[int, int]) -> list[Snapshot]:
-    """A program that tidies up as it ends would look flat."""
+    """Drop the snapshots of the shutdown. A program that frees everything as it ends would look flat."""
     totals = [
         sum(amount_of(counters[site]) * unit for site, unit in families.items() if site < len(counters))
         for _, counters in snapshots

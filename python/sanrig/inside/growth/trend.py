@@ -25,14 +25,17 @@ def trend(values: Sequence[int]) -> Trend:
 
 
 def late_rise(values: Sequence[int]) -> int:
-    """How far the end stays above all that was early. The two are over a doubling apart, so an array has to show."""
+    """Return how far the end stays above all early values.
+
+    The two are over a doubling apart, so an array's growth has to show.
+    """
     count = len(values)
     early = values[count // 8 : max(count * 3 // 8, count // 8 + 1)]
     return min(values[count - max(count // 8, 1) :]) - max(early)
 
 
 def measured_span(values: Sequence[int]) -> tuple[int, int]:
-    """The two rounds that give the rate. Each is a low point, so that what is only in use does not count."""
+    """Return the two rounds that give the rate. Each is a low point, so that what is only in use does not count."""
     count, width = len(values), max(len(values) // 8, 1)
     start = count // 2 if _is_steady(values) else count // 8
     first = min(range(start, start + width), key=values.__getitem__)
@@ -40,7 +43,7 @@ def measured_span(values: Sequence[int]) -> tuple[int, int]:
 
 
 def keeps_rising(values: Sequence[int]) -> bool:
-    """The low point rose in each of the last four eighths, by more than the noise."""
+    """Return whether the low point rose in each of the last four eighths, by more than the noise."""
     if len(values) < FEWEST_ROUNDS:
         return False
     eighths = _eighths(values)
@@ -49,7 +52,7 @@ def keeps_rising(values: Sequence[int]) -> bool:
 
 
 def _is_steady(values: Sequence[int]) -> bool:
-    """It keeps rising, and is not levelling off."""
+    """Return whether the series keeps rising, and is not levelling off."""
     if not keeps_rising(values):
         return False
     lows = [min(eighth) for eighth in _eighths(values)]
@@ -61,7 +64,7 @@ def _eighths(values: Sequence[int]) -> list[Sequence[int]]:
 
 
 def _is_doubling(values: Sequence[int]) -> bool:
-    """It never fell, and rose by more and more over three doublings of the rounds, as an array that is full does."""
+    """Return whether it never fell, and rose by more and more over three doublings of the rounds, like an array."""
     count = len(values)
     marks = [values[count // part - 1] for part in (8, 4, 2, 1)]
     first, second, third = (marks[at + 1] - marks[at] for at in range(3))
@@ -70,7 +73,7 @@ def _is_doubling(values: Sequence[int]) -> bool:
 
 
 def _is_still_rising(values: Sequence[int]) -> bool:
-    """The pause since its last record is not much longer than the pauses between the records before."""
+    """Return whether the pause since the last record is not much longer than the pauses between earlier records."""
     records = [0]
     for at, value in enumerate(values):
         if value > values[records[-1]]:

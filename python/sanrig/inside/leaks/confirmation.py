@@ -47,15 +47,15 @@ class Confirmation:
             if not self._repeat(test, run, may_hurry and number >= ALWAYS_REPEATED):
                 hurried.add(test)
         leaked = self._check.leaked()
-        if leaked is not None and self._settle_doubts(self._lost(leaked), hurried):
+        if leaked is not None and self._rerun_unconfirmed(self._lost(leaked), hurried):
             leaked = self._check.leaked()
         if leaked is not None and self._growth:
             self._growth.report(leaked)
         if leaked is not None:
             self.report(leaked, with_histories=True)
 
-    def _settle_doubts(self, lost: list[BlockGroup], hurried: set[str]) -> bool:
-        """Returns whether any test ran."""
+    def _rerun_unconfirmed(self, lost: list[BlockGroup], hurried: set[str]) -> bool:
+        """Rerun the tests whose leaks are unconfirmed or lack a stack, and return whether any ran."""
         doubtful = [each for each in lost if not (each.is_repeated and each.has_stack)]
         tests = (hurried - {each.test for each in lost}) | {each.test for each in doubtful}
         for test, run in self._visits(list(tests)):
@@ -75,7 +75,10 @@ class Confirmation:
                 yield test, run
 
     def _repeat(self, test: str, run_once: Run, may_hurry: bool) -> bool:
-        """False if it ran only once. Many suspects mostly share one leak, which the first few will prove."""
+        """Run a test repeatedly, and return False if it ran only once.
+
+        Many suspects mostly share one leak, which the first few will prove.
+        """
 
         def run() -> None:
             serial = self._helper.serial()
@@ -143,7 +146,10 @@ class Confirmation:
             say("library-allocation", test, "A block was lost only with another test's block that holds it.")
 
     def _add_histories(self, objects: list[BlockGroup]) -> None:
-        """The line that made an object may be innocent, and another have taken the reference that was lost."""
+        """Record the reference history of leaked objects.
+
+        The line that made an object may be correct, and another may have taken the reference that was lost.
+        """
         by_test = defaultdict(list)
         for each in objects:
             by_test[each.test].append(each)
@@ -160,7 +166,8 @@ class Confirmation:
         histories = record(self._heap, self._check.project.extensions, targets, run)
         for each, history in zip(seen, histories):  # noqa: B905
             made_by = own_frames(each.site.native)
-            site = replace(each.site, history=history_stacks(history.calls), note="" if made_by else history.note)
+            own_note = "" if made_by else history.note
+            site = replace(each.site, history=history_stacks(history.calls), note=own_note)
             for culprit in culprits(history.calls, 1)[:1]:
                 is_maker = history.calls[0].surplus > 0 and (
                     own_frames(culprit.stack)[:1] == made_by[:1] or culprit.kind != "TAKEN_AT"

@@ -61,18 +61,18 @@ def report_unchecked(text: str) -> None:
 
 
 def owe_check(is_owed: bool) -> None:
-    """If the last such record says that one is owed, the process ended unchecked."""
+    """Log whether a leak check is still due. If the last such record says so, the process ended unchecked."""
     _log(owes_check=is_owed)
 
 
 def record_process(event: Literal["started", "checked"]) -> None:
-    """As `native/linked/accounting.c` does for a native program."""
+    """Log a process's start or its leak check, as `native/linked/accounting.c` does for a native program."""
     with open(os.path.join(config.log_folder() or os.devnull, "processes"), "ab") as file:
         file.write(f"{event} {os.getpid()}\0\x1e".encode())
 
 
 def _package_of(stacks: Sequence[LoggedStack]) -> str:
-    """Debug information names the folders of whoever built the wheel."""
+    """Name the installed package of a leak. Debug information only has the folders of whoever built the wheel."""
     own = own_frames(frame for stack in stacks for frame in stack.frames)
     _, is_installed, name = own[0][0].rpartition("-packages/") if own else ("", "", "")
     return f"It is in the package {re.split('[./]', name)[0]}." if is_installed else ""
@@ -81,7 +81,9 @@ def _package_of(stacks: Sequence[LoggedStack]) -> str:
 def log_leak(leak: LoggedLeak) -> None:
     # sanrig's frames, and those that called them, say nothing.
     python = list(takewhile(lambda frame: not frame[0].startswith(config.HERE), leak.python))
-    note = f"{_package_of(leak.stacks)} {leak.note}".strip() if tests_installed_packages() else leak.note
+    note = leak.note
+    if tests_installed_packages():
+        note = f"{_package_of(leak.stacks)} {note}".strip()
     _log(**leak._replace(python=python, note=note)._asdict())
 
 

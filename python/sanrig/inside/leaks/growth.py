@@ -36,7 +36,7 @@ class GrowthCheck:
         fill_attribute_cache()
 
     def report(self, leaked: list[Block]) -> None:
-        """Blocks that are lost pile up too, and are reported as leaks."""
+        """Log each test's growth, without the lost blocks: those pile up too, and are reported as leaks."""
         ledger = self._ledger
         addresses = self._check.heap.excused | {block.address for block in leaked if block.tag}
         sites = set(map(tracing.helper.site_of_block, addresses))
@@ -59,7 +59,10 @@ class GrowthCheck:
         rounds.add([self._table])
 
     def _may_be_own(self, family: int) -> bool:
-        """pytest keeps records of each run. Only stacks can tell whose code another module's line has called."""
+        """Return whether a family may be the project's.
+
+        pytest keeps records of each run. Only stacks can tell whose code another module's line has called.
+        """
         ledger = self._ledger
         stacks = [ledger.places[place].calls for place in ledger.stacks[family]]
         return not stacks or any(map(_is_own, stacks))

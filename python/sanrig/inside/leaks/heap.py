@@ -63,7 +63,10 @@ class BlockOrigin:
 
 class Heap:
     def __init__(self, output: int = -1) -> None:
-        """Raises CheckFailed where the helper cannot work. A dying process writes its last words to `output`."""
+        """Install the helper, or raise CheckFailed where it cannot work.
+
+        A dying process writes its error to `output`.
+        """
         self.helper: Any = load_helper()
         try:
             reads_frames, self.controls_free_lists = self.helper.install(output)
@@ -83,7 +86,7 @@ class Heap:
         self.excused: set[int] = set()  # blocks that the latest check found lost, through no fault of the project
 
     def set_tag(self, tag: int, traced: bool = False) -> None:
-        """Blocks get this tag from now on. If `traced`, they also get a birth, and the chosen ones a stack."""
+        """Give new blocks this tag from now on. If `traced`, they also get a `Birth`, and the chosen ones a stack."""
         self.tag = tag
         self.helper.set_tag(tag, traced)
 
@@ -95,12 +98,12 @@ class Heap:
         self._start_tracemalloc(frames)
 
     def _is_tracemallocs(self, block: Block) -> bool:
-        """Before 3.12.5, tracemalloc itself leaks the tracebacks that it takes."""
+        """Return whether this is one of the tracebacks that tracemalloc itself leaks before 3.12.5."""
         is_possible = block.tag in self._tracemalloc_tags and block.is_direct and sys.version_info < (3, 12, 5)
         return is_possible and not self._type_of(block) and not own_frames(block.quick_stack[:3])
 
     def _is_immortal(self, block: Block) -> bool:
-        """From 3.12 on, a subinterpreter leaves its interned strings behind."""
+        """Return whether this is an immortal object. From 3.12 on, a subinterpreter leaves its interned strings."""
         return bool(block.tag) and self._object_start(block) == 0 and self._words(block, WORD)[0] & COUNT >= IMMORTAL
 
     def leaked(self) -> list[Block]:
@@ -130,16 +133,16 @@ class Heap:
         return [block for block in blocks if block.address not in self.excused]
 
     def _scan_object_heaps(self) -> None:
-        """A free-threaded interpreter maps the memory of its objects itself, and they point to blocks."""
+        """Make LSan scan the memory that a free-threaded interpreter maps for its objects, which point to blocks."""
         spans = mappings()
         starts = [span.start for span in spans]
         for index in {bisect_right(starts, id(thing)) - 1 for thing in gc.get_objects()}:
             self.helper.scan_too(spans[index].start, spans[index].end)
 
     def roots(self, blocks: list[Block]) -> list[Block]:
-        """The blocks that hold all the others: the direct leaks, and one block of each leaked cycle."""
+        """Return the blocks that hold all the others: the direct leaks, and one block of each leaked cycle."""
         indirect, taken, roots = _by_address(b for b in blocks if not b.is_direct), set[int](), []
-        for root in sorted(blocks, key=self._seniority):
+        for root in sorted(blocks, key=self._root_order):
             if root.address not in taken:
                 taken.add(root.address)
                 root.held = self._reach([root], indirect, taken)
@@ -147,7 +150,7 @@ class Heap:
         return roots
 
     def _reach(self, sources: list[Block], among: list[Block], taken: set[int]) -> list[Block]:
-        """Takes the blocks that the sources lead to. `among` is sorted by address."""
+        """Return the blocks that the sources lead to, and add them to `taken`. `among` is sorted by address."""
         pending, reached = list(sources), []
         while pending and among:
             for word in self._pointers(pending.pop()):
@@ -158,7 +161,7 @@ class Heap:
                     pending.append(other)
         return reached
 
-    def _seniority(self, block: Block) -> tuple[bool, bool, int]:
+    def _root_order(self, block: Block) -> tuple[bool, bool, int]:
         return not block.is_direct, not block.tag, block.serial
 
     def site(self, block: Block) -> BlockOrigin:
@@ -166,12 +169,16 @@ class Heap:
         return BlockOrigin(self._type_of(block), self.stack(addresses) or block.quick_stack, tuple(python))
 
     def sites(self, blocks: Iterable[Block]) -> Iterator[tuple[BlockOrigin, Block]]:
-        """Most blocks have no stack. They borrow that of one like them: of their type, line and if possible size."""
+        """Yield each block with its origin.
+
+        Most blocks have no stack. They borrow that of one like them: of their type, line and if possible size.
+        """
         known: dict[object, BlockOrigin] = {}
         for block in sorted(blocks, key=lambda block: not block.has_trace):
             family = self._type_of(block), block.quick_stack[:2], block.birth[0]
             kind = family, block.birth[1]
-            site = self.site(block) if block.has_trace else known.get(kind) or known.get(family) or self.site(block)
+            borrowed = None if block.has_trace else known.get(kind) or known.get(family)
+            site = borrowed or self.site(block)
             known.setdefault(kind, site)
             known.setdefault(family, site)
             yield site, block
@@ -195,7 +202,7 @@ class Heap:
         return memoryview(self.helper.read(block.address, size, block.tag)).cast("P")
 
     def _pointers(self, block: Block) -> list[int]:
-        """Without the collector's two links, which join objects that have nothing to do with each other."""
+        """Return a block's words, without the collector's two links, which join unrelated objects."""
         words = self._words(block, SCAN_LIMIT).tolist()
         if start := self._object_start(block):
             del words[start - 2 : start]
@@ -206,7 +213,10 @@ class Heap:
         return "" if start is None else self._types[self._words(block, 6 * WORD)[start + 1]]
 
     def _object_start(self, block: Block) -> int | None:
-        """An object starts with a small count and its type, after up to four words of the collector's."""
+        """Return the word at which a Python object starts in the block, if there is one.
+
+        An object starts with a small count and its type, after up to four words of the collector's.
+        """
         words = self._words(block, 6 * WORD)
         starts = range(0, len(words) - 1, 2)
         return next((at for at in starts if _is_count(words[at]) and words[at + 1] in self._types), None)
@@ -237,12 +247,12 @@ def name_of(kind: type) -> str:
 
 
 def _is_count(word: int) -> bool:
-    """From 3.14 on, the top 16 bits hold flags."""
+    """Return whether a word looks like a reference count. From 3.14 on, the top 16 bits hold flags."""
     return word & COUNT != 0 and word >> 32 & 0xFFFF == 0
 
 
 def _forget_function_versions() -> None:
-    """From 3.13 on, a cache points to the latest function of each code, until that function is changed."""
+    """Clear the cache that, from 3.13 on, points to the latest function of each code until that is changed."""
     for thing in gc.get_objects() if sys.version_info >= (3, 13) else ():
         if type(thing) is FunctionType:
             thing.__defaults__ = thing.__defaults__

@@ -23,7 +23,7 @@ class CountsOfOneRun:
         self._counts.restart()
 
     def on_import(self, has_ended: bool) -> None:
-        """What an import does to counts is no part of the script's work."""
+        """Leave out what an import does to the counts, which is no part of the script's work."""
         if not has_ended:
             self._counts.drift()
             return
@@ -43,10 +43,13 @@ class CountsOfOneRun:
             self._judge(address, change - held, change)
 
     def _judge(self, address: int, surplus: int, change: int) -> None:
-        """A type that gained one reference for each instance that was freed needs no second run."""
+        """Report one object's change of count. A type that gained one for each freed instance needs no second run."""
         thing, helper = self._heap.helper.object_at(address), self._heap.helper
-        freed = helper.freed_instances(address) - self._freed_before[address] if address in self._freed_before else 0
-        deallocator = deallocator_of(self._heap, thing) if freed and 0 <= surplus - freed < SUSPICIOUS else None
+        freed, deallocator = 0, None
+        if address in self._freed_before:
+            freed = helper.freed_instances(address) - self._freed_before[address]
+        if freed and 0 <= surplus - freed < SUSPICIOUS:
+            deallocator = deallocator_of(self._heap, thing)
         is_busy = any(thing is singleton for singleton in SINGLETONS)
         least = SUSPICIOUS_FOR_SINGLETON if is_busy else SUSPICIOUS
         amount = f"{abs(surplus):,} reference{'s' * (abs(surplus) != 1)}"

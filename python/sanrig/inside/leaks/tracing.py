@@ -27,7 +27,7 @@ helper: Any = None  # None unless this process is traced
 
 
 def start(has_sanitizer: bool, is_worker: bool) -> None:
-    """Called as the interpreter starts. Under a sanitizer, each object is a block of malloc's already."""
+    """Start tracing, as the interpreter starts. Under a sanitizer, each object is a block of malloc's already."""
     global helper
     preload = os.environ.pop("LD_PRELOAD", None)  # the compiler that may have to make the helper is not to be traced
     try:
@@ -52,7 +52,7 @@ def own_table() -> Table:
 
 
 def _answer(wants_holders: bool) -> None:
-    """Garbage that waits for the next collection would look like growth."""
+    """Serve a request from sanrig: collect garbage, which would look like growth, and perhaps name the holders."""
     forget_attribute_names()
     if gc.isenabled():
         gc.collect()
@@ -112,7 +112,7 @@ class _Search:
                     pending.append((name, held))
 
     def holders(self) -> dict[int, Holder]:
-        """For each site, the variable that leads to most of its blocks. Another may only hold the latest."""
+        """Return for each site the variable that leads to most of its blocks. Another may only hold the latest."""
         found: dict[int, Holder] = {}
         for key in sorted(self._counts, key=lambda key: (key[2], -self._counts[key])):
             site, _, is_buffer = key
@@ -133,7 +133,7 @@ class _Search:
                     self._examples[key] = thing
 
     def _path(self, thing: object, is_buffer: bool = False) -> str:
-        """From the variable to the object's container, as in: shop.CACHE (dict) -> list."""
+        """Return the path from the variable to the object's container, as in: shop.CACHE (dict) -> list."""
         chain = [thing]
         while id(chain[-1]) not in self._names:
             chain.append(self._parents[id(chain[-1])])
@@ -147,13 +147,13 @@ class _Search:
 
 
 def _contents(thing: object) -> list[Any]:
-    """The collector does not visit keys that are strings."""
+    """Return the objects that one refers to, with the string keys that the collector does not visit."""
     held = gc.get_referents(thing)
     return [*held, *list(thing)] if type(thing) is dict else held
 
 
 def _variables() -> Iterator[tuple[str, object]]:
-    """Global variables, then local ones. An object that has several names gets the first."""
+    """Yield the global variables, then the local ones. An object that has several names gets the first."""
     modules = {name: vars(module) for name, module in list(sys.modules.items()) if type(module) is ModuleType}
     for name in reversed(modules):  # libraries are mostly imported before the code that uses them
         if not name.startswith(("sanrig_inside", "_pytest")):

@@ -163,7 +163,8 @@ def _evidence(site: BlockOrigin, count: int) -> EvidenceName | None:
     is_own = bool(own_frames(site.native))
     is_called = is_own or is_foreign_call(site.native)
     if config.host().runs_once and (is_called or (site.type and has_loaded_own_code())):
-        return "certain" if count >= (2 if is_called else MANY_BLOCKS) else "undecided"
+        least = 2 if is_called else MANY_BLOCKS
+        return "certain" if count >= least else "undecided"
     if tests_installed_packages():
         return "certain" if count >= MANY_BLOCKS and (is_called or site.type) else None
     if site.type and (is_own or is_own_line(site.python) or count >= MANY_BLOCKS):
