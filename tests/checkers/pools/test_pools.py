@@ -69,7 +69,7 @@ def test_correct_code_is_not_blamed(project, compiler):
         ("stand-ins", ["addresses_are_compared"])
     ]
     pools = next(line for line in run.output.splitlines() if "Pools:" in line)
-    assert "room_for_text" in pools and "sized_alloc" in pools
+    assert all(name in pools for name in ("room_for_text", "sized_alloc", "small_alloc"))
     assert not any(name in pools for name in ("element", "next_word", "log_value", "intern"))
 
 

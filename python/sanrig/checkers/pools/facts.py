@@ -56,7 +56,7 @@ class Fact(ctypes.Structure):
     _fields_ = (
         ("key", c_uint64),
         *_fields(c_int32, "role is_claimed allocator_tries release_tries slot_argument pool_argument allocator"),
-        *_fields(c_uint32, "size_arguments scale extra header step pinned_arguments"),
+        *_fields(c_uint32, "size_arguments scale extra header step pinned_arguments bounded_arguments"),
         ("sample", c_uint32 * 6),
         *_fields(c_uint32, "size_fields signature is_cache is_named tells_size borrows"),
         *_fields(c_int64, "own_slots wrapped_slots released_slots reset_slots tidy_ends untidy_ends"),

@@ -46,8 +46,9 @@ typedef struct {
   int32_t allocator;  // the number of the fact whose slots a release or a reset was seen to take
   // An allocator's slot has `scale` times the product of the size arguments, plus `extra` bytes.
   uint32_t size_arguments, scale, extra;
-  uint32_t header, step;      // the pool's bytes before each slot, and what it rounds sizes up to
-  uint32_t pinned_arguments;  // those whose effect on the size is unknown, so they must be as in `sample`
+  uint32_t header, step;       // the pool's bytes before each slot, and what it rounds sizes up to
+  uint32_t pinned_arguments;   // those whose effect on the size is unknown, so they must be as in `sample`
+  uint32_t bounded_arguments;  // sizes that get a fixed slot if they fit into one
   uint32_t sample[kArguments];
   uint32_t size_fields, signature;  // the words of the pool object that may hold a fixed size, and their hash
   int32_t is_cache;                 // each slot is a block from malloc, which the pool keeps for reuse

@@ -197,6 +197,8 @@ static uint32_t find_arguments(Fact* fact, const Sample* sample) {
       if (is_refused && value > 1) spacing = spacing_with(sample->request, i, 1);
       if (spacing && spacing != sample->spacing) {
         matter |= 1 << i;
+      } else if (is_refused && spacing && spacing_with(sample->request, i, spacing) == spacing) {
+        fact->bounded_arguments |= 1 << i;
       } else if (is_refused) {
         fact->pinned_arguments |= 1 << i;
       }
@@ -251,7 +253,7 @@ Verdict measure_allocator(Fact* fact, uintptr_t site, const uintptr_t* arguments
   if (sample.repeats) return kNeverAllocates;
   if (!sample.spacing) return kUnknown;
   if (needs_unused && run_confined(end_if_unused, &sample, sizeof sample, kMilliseconds)) return kUnknown;
-  uint32_t matter = find_arguments(fact, &sample), pinned = fact->pinned_arguments;
+  uint32_t matter = find_arguments(fact, &sample), pinned = fact->pinned_arguments | fact->bounded_arguments;
   if (!matter) {
     if (sample.spacing < 4 || copies_a_string(&sample)) return kNeverAllocates;
     fact->header = measure_header(&sample, sample.spacing > 8 ? sample.spacing - 8 : 0);
@@ -259,6 +261,7 @@ Verdict measure_allocator(Fact* fact, uintptr_t site, const uintptr_t* arguments
     find_size_fields(fact, &sample);
     return kAllocates;
   }
+  fact->bounded_arguments = 0;
   for (int size = 0; size < kArguments; size++) {
     fact->pinned_arguments = pinned;
     if (!(matter >> size & 1) || !fit_arguments(fact, &sample, matter, size)) continue;
@@ -308,6 +311,7 @@ size_t slot_size(const Fact* allocator, uintptr_t site, const uintptr_t* argumen
   if (allocator->is_cache) return __sanitizer_get_ownership(result) ? __sanitizer_get_allocated_size(result) : 0;
   for (int i = 0; i < kArguments; i++) {
     if (allocator->pinned_arguments >> i & 1 && (uint32_t)arguments[i] != allocator->sample[i]) return 0;
+    if (allocator->bounded_arguments >> i & 1 && (uint32_t)arguments[i] > allocator->extra) return 0;
     if (allocator->size_arguments >> i & 1 && arguments[i] >> 32) return 0;
   }
   if (allocator->size_arguments) {

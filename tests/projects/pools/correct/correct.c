@@ -153,6 +153,16 @@ TEST(padding_is_granted) {
   free(bump.base);
 }
 
+static void* small_alloc(Bump* bump, size_t bytes) {
+  return bytes > 32 ? malloc(bytes) : bump->base + (bump->used += 32) - 32;
+}
+TEST(large_requests_go_to_malloc) {
+  Bump bump = open_bump();
+  for (size_t bytes = 8; bytes <= 32; bytes += 8) memset(small_alloc(&bump, bytes), 1, bytes);
+  free(memset(small_alloc(&bump, 40), 1, 40));
+  free(bump.base);
+}
+
 static long* one_more(Bump* bump) { return (long*)(bump->base + (bump->used += 8)); }
 TEST(neighbours_form_an_array) {
   Bump bump = open_bump();
