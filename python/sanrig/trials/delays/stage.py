@@ -130,7 +130,7 @@ class DelayStage:
         }
         for why, some_sites in reasons.items():
             if some_sites:
-                context.unchecked(f"Delays at {len(some_sites):,} sites {why}: {some([s.name for s in some_sites])}.")
+                context.unchecked(f"Delays at {len(some_sites):,} sites {why}, such as {some_sites[0].name}.")
         if {site.name for site in left} - {site.name for site in tally.tried}:  # not just in a further test
             context.emit(out_of_time(DELAYS))
         if failed := [test.id for test in tally.failures if test not in tally.first_findings]:
