@@ -44,7 +44,7 @@ def test_each_ending_has_its_status(plain, test, status, words):
 
 @pytest.mark.usefixtures("plain")
 def test_a_missing_dll_is_named(grid, wine):
-    next(grid.path.glob(".sanrig/build/debug-*/**/grid.dll")).unlink()
+    next(grid.path.glob(".sanrig/build/debug-*/native/**/grid.dll")).unlink()
     run = grid.test("-p", "debug", *MINGW, "--no-build", "-k", "passes", env=wine).expect(4)
     assert "grid_test.exe cannot start (0xC0000135): grid.dll, which grid_test.exe needs, was not found" in run.output
     assert run.statuses == {"passes": "not-run"}
