@@ -128,7 +128,7 @@ def with_insertions(data: bytes, marks: Mapping[Entry, Path], sort: str = "") ->
         else:  # a declaration, since old C allows none after a statement
             once = f"static int seen_; if (!seen_) seen_ = 1, planted_mkdir({mark}, 0777);"
             bug = INSERTIONS.get(sort, "")
-            text = f" int planted_ __attribute__((unused)) = __extension__({{ {once} {{ {bug} }} 0; }});"
+            text = f" int planted_ __attribute__((__unused__)) = __extension__({{ {once} {{ {bug} }} 0; }});"
         data = data[: entry.offset] + text.encode() + data[entry.offset :]
     return data
 
