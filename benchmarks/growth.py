@@ -24,7 +24,7 @@ FILES = {
 #include <vector>
 int main() {
   std::vector<std::string*> slots(500000);
-  for (unsigned long i = 0; i < 20000000; i++) {
+  for (unsigned long i = 0; i < 6000000; i++) {
     auto& slot = slots[i < slots.size() ? i : i * 7919 % 4096];
     delete slot;
     slot = new std::string(16 + i % 7 * 24, 'x');
@@ -37,8 +37,8 @@ int main() {
 """,
     "redis.sh": """rm -f redis.sock
 "$@" redis-server --port 0 --unixsocket redis.sock --save '' &
-until redis-cli -s redis.sock ping; do sleep 0.1; done
-redis-benchmark -s redis.sock -q -r 100000 -n 600000 -P 16 -d 100 -t set,get,lpush,lpop,hset
+until redis-cli -s redis.sock ping; do kill -0 $! || exit 1; sleep 0.1; done
+redis-benchmark -s redis.sock -q -r 100000 -n 300000 -P 16 -d 100 -t set,get,lpush,lpop,hset
 redis-cli -s redis.sock info > info
 redis-cli -s redis.sock shutdown nosave
 wait
@@ -52,7 +52,7 @@ async def main():
     async with await asyncio.start_unix_server(answer, "app.sock"):
         reader, writer = await asyncio.open_unix_connection("app.sock")
         began = time.process_time()
-        for number in range(30000):
+        for number in range(20000):
             writer.write(json.dumps({"id": number, "prices": [1.5, 2.5, number]}).encode() + b"\\n")
             await reader.readline()
         writer.close()

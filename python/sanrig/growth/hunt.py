@@ -110,7 +110,7 @@ class LoadHunt(Hunt):
         if not self._await_server():
             return
         while len(self._rounds) < self._most and not self._is_settled():
-            if len(self._rounds) % (len(self._rounds) // 16 + 1) == 0:
+            if len(self._rounds) % (len(self._rounds) // 8 + 1) == 0:
                 self._ask_all(Header.COLLECTIONS_ASKED)
             work = self._tree.work
             if not self._run_round():

@@ -10,6 +10,7 @@ from sanrig.inside.growth.trend import Trend, late_rise, measured_span, trend
 
 BLOCK_OVERHEAD = 32  # bytes that an allocator and the tracer may add to each block
 THREAD_STACK = 64 << 10  # bytes of its stack that a thread may have touched
+SLACK = 3  # times what is explained: blocks that stay also pin the free space between them
 NOUNS = KernelCounts._fields
 
 
@@ -65,7 +66,7 @@ def unplaced(totals: Sequence[Totals], least_steady: KernelCounts, least_other: 
     for at, noun in enumerate(NOUNS):
         counts = [each.kernel[at] for each in totals]
         is_steady = trend(counts) is Trend.GROWING
-        rest = late_rise(counts) - 1.5 * max(late_rise([each.explained[at] for each in totals]), 0)
+        rest = late_rise(counts) - SLACK * max(late_rise([each.explained[at] for each in totals]), 0)
         if rest >= (least_steady if is_steady else least_other)[at]:
             first, last = measured_span(counts)
             yield Unplaced(noun, (counts[last] - counts[first]) / max(last - first, 1), is_steady)

@@ -73,7 +73,8 @@ def hunt_in_command(run: InstalledRun, ending: StopControl) -> None:
     for rise in hunts[0].unplaced():
         hint = "It may be an allocator that sanrig does not see, a buffer that is being filled, or fragmentation."
         message = f"{_describe(rise, hunts[0])}, and sanrig cannot tell where."
-        context.emit(Problem(message, hint if rise.noun == "memory" else "Look at the processes in /proc."))
+        problem = Problem(message, hint if rise.noun == "memory" else "Look at the processes in /proc.")
+        context.emit(Unchecked(PROFILE, message) if run.places else problem)  # it may follow from a finding
 
 
 def hunt_in_process(run: InstalledRun, pid: int, ending: StopControl) -> None:

@@ -91,8 +91,10 @@ def _holder(growth: Growth) -> str:
     if module and not _INTERPRETER.fullmatch(module):
         names = (name for start, size, name in _variables(holder.module) if start <= holder.offset < start + size)
         name = re.sub(r"\(.*\)::", "::", next(names, ""))  # a function's static variable, without the parameters
-        variable = f"the variable {name}" if name else "a global variable"
-        return f"It is still held, by {variable} in {module}."
+        if name:
+            return f"It is still held, by the variable {name} in {module}."
+        if not growth.calls.python:  # there, any variable may lead to it through the collector's lists
+            return f"It is still held, by a global variable in {module}."
     if holder.was_sought and not module:
         return "No global variable leads to it: it is lost, or a local variable holds it."
     return ""

@@ -13,6 +13,8 @@ from .trend import Trend, late_rise, measured_span, trend
 LOG = "growth"  # the name of the log that holds each `Growth`
 LEAST_SHARE = 0.05  # of a family's growth, for one of its stacks to count
 
+_FUNCTION_CACHE = "(functools._lru_cache_wrapper)"  # its entries lie one step further, in a dict
+
 
 class Place(NamedTuple):
     """A site, whichever process it is in."""
@@ -218,12 +220,19 @@ class Ledger:
 
 
 def _one_for_each_container(growths: dict[int, Growth]) -> dict[int, Growth]:
-    """Merge the growth of one Python variable's keys, values and table, at the place with most of the bytes."""
-    first: dict[str, int] = {}
-    for place in sorted(growths, key=lambda place: (not growths[place].is_certain, -growths[place].amount)):
-        path = growths[place].holder.path
-        if path and "->" not in path and not path.startswith(NATIVE_CODE) and first.setdefault(path, place) != place:
-            growths[first[path]] = growths[first[path]].plus(growths.pop(place))
+    """Merge all that one growing Python container holds, at the largest of its direct entries."""
+
+    def precedence(place: int) -> tuple[bool, int, float]:
+        return not growths[place].is_certain, growths[place].holder.path.count(" -> "), -growths[place].amount
+
+    first: dict[str, int] = {}  # by variable
+    for place in sorted(growths, key=precedence):
+        variable, is_nested, _ = growths[place].holder.path.partition(" -> ")
+        is_container = bool(variable) and (not is_nested or variable.endswith(_FUNCTION_CACHE))
+        if variable in first:
+            growths[first[variable]] = growths[first[variable]].plus(growths.pop(place))
+        elif is_container and not variable.startswith(NATIVE_CODE):
+            first[variable] = place
     return growths
 
 

@@ -51,7 +51,12 @@ class Rounds:
         if not trends or len(self) >= PATIENCE * self._enough or any(map(self._is_dangerous, growing)):
             return True
         is_open = any(self._is_open(family) for family in trends if family not in growing)
-        return len(self) >= self._enough and not is_open and not self._unplaced
+        # An array that has doubled may belong to a cache that is still open. A steady rise needs nothing else.
+        rising = [family for family in trends if keeps_rising(self.ledger.amounts(family))]
+        is_steady = bool(growing) and set(growing) <= set(rising)
+        is_plain = is_steady and (growing == rising or len(self) >= 2 * self._enough)
+        is_placed = not self._unplaced or len(self) >= 2 * self._enough
+        return len(self) >= self._enough and is_placed and (is_plain or not is_open)
 
     def rises(self) -> list[Rise]:
         """Return the rises of what grows, and of what may."""

@@ -125,9 +125,9 @@ class _Search:
         return found
 
     def _count(self, name: str, thing: object) -> None:
-        for site, is_buffer in zip(helper.sites_of(thing), (False, True)):  # noqa: B905
+        for position, site in enumerate(helper.sites_of(thing)):
             if site in self._wanted:
-                key = site, name, is_buffer
+                key = site, name, position > 0
                 self._counts[key] += 1
                 if key not in self._examples or id(self._examples[key]) in self._names:
                     self._examples[key] = thing

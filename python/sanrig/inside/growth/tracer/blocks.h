@@ -25,7 +25,7 @@ typedef struct {
   Slot tiny[1 << kRegionBits >> 3];  // for blocks so small that several may share 32 bytes
 } Region;
 
-extern Region** regions;
+extern HIDDEN Region** regions;
 
 // Must come before `open_table`. False on failure.
 int start_blocks(void);
@@ -38,7 +38,7 @@ static inline Region* region_of(uintptr_t address) {
 static inline uintptr_t in_region(uintptr_t address) { return address & ((1 << kRegionBits) - 1); }
 
 // The slot of the block that starts at this address, if there is one.
-static inline Slot* slot_of(uintptr_t address) {
+ALWAYS_INLINE Slot* slot_of(uintptr_t address) {
   Region* region = region_of(address);
   if (!region) return NULL;
   Slot* slot = &region->slots[in_region(address) >> 5];
@@ -52,14 +52,14 @@ static inline size_t size_in(const Slot* slot) {
   return (size_t)((uint64_t)(slot[1].all & INT32_MAX) << 31 | (slot[2].all & INT32_MAX));
 }
 
-static inline void release_slot(Slot* slot) {
+ALWAYS_INLINE void release_slot(Slot* slot) {
   add_to_site(slot->site, -(int64_t)size_in(slot), -1);
   if (slot->size == kLongSize) slot[1].all = slot[2].all = 0;
   slot->all = 0;
 }
 
 // The allocator puts blocks of `tiny_limit` bytes or less closer than 32 bytes apart.
-static inline void note_block(void* block, size_t size, void* caller, ptrdiff_t tiny_limit) {
+ALWAYS_INLINE void note_block(void* block, size_t size, void* caller, ptrdiff_t tiny_limit) {
   if (!block || !table || is_paused) return;
   uintptr_t address = (uintptr_t)block;
   Region* region = region_of(address);
@@ -79,7 +79,7 @@ static inline void note_block(void* block, size_t size, void* caller, ptrdiff_t 
 }
 
 // Call it before the block is freed, since another thread may get the address at once. Returns its size.
-static inline size_t forget_block(void* block) {
+ALWAYS_INLINE size_t forget_block(void* block) {
   Slot* slot = block && table ? slot_of((uintptr_t)block) : NULL;
   if (!slot) return 0;
   size_t size = size_in(slot);

@@ -8,6 +8,7 @@
 
 #include "blocks.h"
 
+enum { kSmallBlock = 2048 };
 enum { kMostBlocks = 1 << 22, kChunkWords = 1024, kInteriorSlots = 32, kLargestScanned = 1 << 26 };
 
 typedef struct {
@@ -62,7 +63,7 @@ static void reach(Reached block) {
   if (site->family) vote(&table->sites[site->family], &block);
 }
 
-// Through the kernel, because the memory may be protected, or unmapped meanwhile.
+// Through the kernel where the memory may be protected, or be unmapped meanwhile.
 static void scan(Reached from, size_t size, int is_variables) {
   static uintptr_t words[kChunkWords];
   static pid_t self;
@@ -70,7 +71,12 @@ static void scan(Reached from, size_t size, int is_variables) {
   for (size_t done = 0; done < size && done < kLargestScanned; done += sizeof words) {
     size_t wanted = size - done < sizeof words ? size - done : sizeof words;
     struct iovec copy = {words, wanted}, original = {(void*)(from.address + done), wanted};
-    long got = syscall(SYS_process_vm_readv, self, &copy, 1L, &original, 1L, 0L);
+    long got = (long)wanted;
+    if (!is_variables && size < kSmallBlock && is_single_threaded()) {
+      for (size_t i = 0; i < wanted / sizeof *words; i++) words[i] = ((volatile uintptr_t*)from.address)[i];
+    } else {
+      got = syscall(SYS_process_vm_readv, self, &copy, 1L, &original, 1L, 0L);
+    }
     for (long i = 0; i < got / (long)sizeof *words; i++) {
       int64_t offset = from.offset + (is_variables ? (int64_t)(done + (size_t)i * sizeof *words) : 0);
       reach((Reached){words[i], from.module, offset});

@@ -6,8 +6,8 @@
 
 enum { kBucketBits = 14 };
 
-extern const PythonHooks* python_hooks;
-extern uint32_t buckets[1 << kBucketBits];
+extern HIDDEN const PythonHooks* python_hooks;
+extern HIDDEN uint32_t buckets[1 << kBucketBits];
 extern __attribute__((weak)) char __libc_single_threaded;
 
 // Creates the family if `family` is 0, and takes a stack if one is due.
@@ -34,7 +34,7 @@ static inline uint64_t size_class(Resource resource, size_t size) {
   return resource != kHeap ? 32 + resource : size > 256 ? 17 : (size + 15) / 16;
 }
 
-static inline uint32_t site_for(Resource resource, void* caller, size_t size) {
+ALWAYS_INLINE uint32_t site_for(Resource resource, void* caller, size_t size) {
   uint64_t key = (uintptr_t)caller ^ size_class(resource, size) << 56;
   const PythonHooks* python = python_hooks;
   if (python) key ^= python->place() * 0xD6E8FEB86659FD93ull;
@@ -44,7 +44,7 @@ static inline uint32_t site_for(Resource resource, void* caller, size_t size) {
   return refine_site(id, (int64_t)key, resource, caller, size);
 }
 
-static inline void add_to_site(uint32_t id, int64_t amount, int64_t blocks) {
+ALWAYS_INLINE void add_to_site(uint32_t id, int64_t amount, int64_t blocks) {
   int64_t change = (int64_t)((uint64_t)amount << kCountBits) + blocks;
   Site* sites = table->sites;
   do {

@@ -6,7 +6,9 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))  // saves the hot paths a load
 #define THREAD_LOCAL __attribute__((tls_model("initial-exec"))) __thread
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
 #define CALLER __builtin_return_address(0)
 
 enum { kSiteBits = 17, kSites = 1 << kSiteBits, kFrames = 1 << 20, kTextBytes = 1 << 22, kSnapshots = 160 };
@@ -50,8 +52,8 @@ typedef struct {
   Snapshot snapshots[kSnapshots];  // a ring
 } Table;
 
-extern Table* table;  // NULL in a process that is not traced
-extern THREAD_LOCAL int is_paused;
+extern HIDDEN Table* table;  // NULL in a process that is not traced
+extern HIDDEN THREAD_LOCAL int is_paused;
 
 // Opens this process's file. A forked child gets its parent's sites, and counts from zero.
 void open_table(void);

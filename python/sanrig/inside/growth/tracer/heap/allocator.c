@@ -35,12 +35,12 @@ static int find_allocator(void) {
 
 #define IS_READY (__builtin_expect(next.free != NULL, 1) || find_allocator())
 
-static inline void* noted(void* block, size_t size, void* caller) {
+ALWAYS_INLINE void* noted(void* block, size_t size, void* caller) {
   note_block(block, size, caller, tiny_limit);
   return block;
 }
 
-static inline void release(void* block) {
+ALWAYS_INLINE void release(void* block) {
   if (!block || !IS_READY) return;
   if (forget_block(block)) count_event(0);
   next.free(block);

@@ -10,6 +10,8 @@
 
 #define CALLER __builtin_return_address(0)
 
+enum { kBufferWords = 16 };  // of an object, that are searched for pointers to its buffers
+
 static PyMemAllocatorEx for_memory, for_objects;
 static PyObjectArenaAllocator for_arenas;
 static PyObject* on_request;
@@ -156,18 +158,21 @@ static uint32_t site_of_object(PyObject* object) {
   return 0;
 }
 
+static PyObject* with_site(PyObject* list, uint32_t site) { return site ? append(list, PyLong_FromLong(site)) : list; }
+
 static PyObject* sites_of(PyObject* module, PyObject* object) {
-  uint32_t buffer = 0;
+  PyObject* list = append(PyList_New(0), PyLong_FromLong(site_of_object(object)));
   uintptr_t* words = (uintptr_t*)object;
   size_t count = (size_t)Py_TYPE(object)->tp_basicsize / sizeof *words;
-  int has_buffer = !PyUnicode_Check(object) && !PyType_Check(object) && !Py_TYPE(object)->tp_itemsize;
-  for (size_t i = 2; has_buffer && i < count && i < 12 && !buffer; i++) buffer = tracer->site_of(words[i]);
+  int has_buffers = !PyUnicode_Check(object) && !PyType_Check(object) && !Py_TYPE(object)->tp_itemsize;
+  for (size_t i = 2; has_buffers && i < count && i < kBufferWords; i++)
+    list = with_site(list, tracer->site_of(words[i]));
   // In CPython 3.11, an instance's attributes lie in a block of their own, behind a prefix of a few words.
-  if (!buffer && PY_MINOR_VERSION == 11 && tracer->site_of((uintptr_t)(words - 4)) && PyObject_IS_GC(object)) {
-    for (size_t prefix = 1; prefix <= 4 && !buffer; prefix++)
-      buffer = tracer->site_of(words[-4] - prefix * sizeof *words);
+  if (PY_MINOR_VERSION == 11 && PyObject_IS_GC(object) && tracer->site_of((uintptr_t)(words - 4))) {
+    for (size_t prefix = 1; prefix <= 4; prefix++)
+      list = with_site(list, tracer->site_of(words[-4] - prefix * sizeof *words));
   }
-  return Py_BuildValue("II", site_of_object(object), buffer);
+  return list;
 }
 
 PyMethodDef growth_methods[] = {
@@ -180,6 +185,6 @@ PyMethodDef growth_methods[] = {
     {"find_holders", find_holders, METH_NOARGS, "Search native code's global variables for holders."},
     {"table_memory", table_memory, METH_NOARGS, "A view of this process's table."},
     {"site_of_block", site_of_block, METH_O, "The site of the block at an address, or 0."},
-    {"sites_of", sites_of, METH_O, "The sites of an object and of its buffer, such as a list's items. 0 for none."},
+    {"sites_of", sites_of, METH_O, "An object's site or 0, then those of its buffers, such as a list's items."},
     {NULL},
 };
