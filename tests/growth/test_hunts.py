@@ -151,6 +151,19 @@ def test_a_job_is_judged_by_its_one_run(user):
     user.sanrig("leaks", "--leaks", "growth", "--", "./job").expect(0)
 
 
+def test_threads_that_are_never_joined(user):
+    source = """
+        #include <pthread.h>
+        static void* work(void* unused) { return 0; }
+        int main(void) {
+          for (int i = 0; i < 1500; i++) pthread_create(&(pthread_t){0}, 0, work, 0);
+        }
+    """
+    assert user.write({"unjoined.c": source}).shell("cc -g -pthread unjoined.c -o unjoined") == 0
+    (finding,) = user.sanrig("leaks", "--leaks", "growth", "--repeat", 1, "--", "./unjoined").expect(3).findings
+    assert (finding["kind"], finding["location"]["line"]) == ("thread-leak", 4)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_hunt_with_a_verdict(user, number):
     process = user.start("leaks", "--leaks", "growth", "--", "./job", "keep", "wait")

@@ -14,7 +14,8 @@ _PACKAGES = re.compile(r".*/(?:site|dist)-packages/")
 _PYTHON = re.compile(r"/(lib)?python[\d.]*t?(\.so[\d.]*)?$|/lib-dynload/")
 _SYSTEM = ("/usr/lib", "/usr/bin/", "/lib/", "/lib64/")
 # What is inlined from these has the package's module, but is not its code.
-_HEADER = re.compile(r"/include/(python3|c\+\+|pybind11|nanobind)|^/usr/include/|/rustc/|/nanobind/src/")
+_HEADER = re.compile(r"/include/(python3|c\+\+|pybind11|nanobind)|^/usr/include/|/rustc/|^/rust/deps/|/nanobind/src/")
+_RUST_LIBRARY = re.compile(r"<?(alloc|core|std|hashbrown)::|(__rustc::)?__(rust|rdl)_")  # it comes without lines
 
 
 class InstalledSources(Sources):
@@ -34,6 +35,8 @@ class InstalledSources(Sources):
     def place(self, frame: Frame) -> Frame:
         placed = super().place(frame)
         if is_runtime(frame) or not self.is_built(frame.module) or placed.in_project or _HEADER.search(frame.file):
+            return placed
+        if _RUST_LIBRARY.match(frame.function):
             return placed
         function = cython_function(placed.function) or placed.function
         if frame.file and frame.line:  # the debug information is there, though the source is not

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from .ledger import Growth, Ledger, Rise
-from .table import PAGE, Field, Header, Resource, Table, amount_of
+from .table import PAGE, Calls, Field, Header, Resource, Table, amount_of
 from .trend import Trend
 
 SLICES = 32
@@ -17,6 +17,10 @@ EARLIEST_SHUTDOWN = 0.5  # as a part of the run
 # A short run cannot be told from one that builds its data and ends, unless it keeps much.
 _LEAST_IN_SHORT_RUN = {Resource.HEAP: 1 << 20, Resource.MAPPED: 1 << 20, Resource.DESCRIPTORS: 8, Resource.THREADS: 8}
 _LEAST_IN_LONG_RUN = _LEAST_IN_SHORT_RUN | {Resource.HEAP: 16 << 10, Resource.MAPPED: 64 << 10}
+
+_LEAST_THREAD_RECORDS = (
+    16 << 10
+)  # each of these small blocks stands for the whole stack of a thread that was not joined
 
 T = TypeVar("T")
 Snapshot = tuple[int, memoryview]  # the processor time, and each site's counter
@@ -41,7 +45,10 @@ def judge_run(table: Table, now: int | None = None) -> list[Growth]:
     rises: list[Rise] = []
     for family, trend in ledger.trends().items():
         resource, is_certain = ledger.places[family].resource, trend is Trend.GROWING
-        if ledger.late_rise(family) >= (least if is_certain else _LEAST_IN_SHORT_RUN)[resource]:
+        bound = (least if is_certain else _LEAST_IN_SHORT_RUN)[resource]
+        if is_certain and _is_loaders(ledger.places[family].calls):
+            bound = _LEAST_THREAD_RECORDS
+        if ledger.late_rise(family) >= bound:
             rises += ledger.rises(family, is_certain) if is_certain or family in held_to_the_end else ()
     return list(ledger.describe(rises, PERIOD, SLICES // 2).values())
 
@@ -60,9 +67,15 @@ def _large_families(table: Table, snapshots: Sequence[Snapshot], least: dict[Res
     for site, (family, resource, peak) in enumerate(zip(*columns)):  # noqa: B905
         unit = PAGE if resource == Resource.MAPPED else 1
         final = amount_of(last[site]) if site < len(last) else 0
-        if not family and max(peak, final) * unit >= least[resource]:
+        most = max(peak, final) * unit
+        is_thread_records = most >= _LEAST_THREAD_RECORDS and _is_loaders(table.calls(site))
+        if not family and (most >= least[resource] or is_thread_records):
             large[site] = unit
     return large
+
+
+def _is_loaders(calls: Calls) -> bool:
+    return bool(calls.native) and "/ld-linux" in calls.native[0][0]
 
 
 def _before_shutdown(snapshots: list[Snapshot], families: dict[int, int]) -> list[Snapshot]:
