@@ -89,6 +89,12 @@ def test_an_overflow_counts_until_a_plain_build_has_passed(project):
     assert "passes with a larger stack" in finding["note"]
 
 
+def test_a_bug_that_comes_and_goes_is_not_taken_for_cured(project):
+    text = "add_executable(t cases.c)\ntarget_link_libraries(t crypt)\nadd_test(t t now_and_then)"
+    run = project.copy("remedies").cmake(text).test().expect(3)
+    assert run.blamed == {("heap-use-after-free", "free_now_and_then", "t")}
+
+
 def test_a_resolver_that_runs_before_the_sanitizer_is_no_failure_of_the_project(project):
     source = """
         static int zero(void) { return 0; }

@@ -14,6 +14,7 @@ from sanrig.engine.results import Doubt, Results
 from sanrig.frameworks.suite import Test
 from sanrig.remedies.table import REMEDIES, Remedy
 
+ALTERNATIONS = 4  # a bug that comes and goes by chance follows that many in one run of 500 at most
 Key = tuple[tuple[Test, ...], int]  # a runner may start the same program twice
 
 
@@ -42,10 +43,8 @@ class Remedying:
         whole = replace(job, options=options, reason=f"to try {remedy.change}")
         second: Attempt = yield _narrowed(whole, affected)
         helped = [key for key in affected if _has_helped(remedy, before[key], _parts(second).get(key))]
-        if helped and remedy.must_recur:
-            again: Attempt = yield _narrowed(replace(job, reason="to see whether it goes wrong again"), helped)
-            helped = [key for key in helped if key in _parts(again) and remedy in _parts(again)[key].remedies]
-            self._discard(remedy, _parts(again).values())
+        if remedy.must_recur:
+            helped = yield from self._alternate(remedy, first, whole, helped)
         if helped and not remedy.reveals and second.tests != job.tests:  # the runner's own verdict needs them all
             self._discard(remedy, _parts(second).values())
             second = yield whole
@@ -71,6 +70,20 @@ class Remedying:
         base = second if helped and not remedy.reveals else first
         parts = sorted(counted.values(), key=lambda part: part.tests[0].is_goal)
         return replace(base, parts=tuple(parts))
+
+    def _alternate(self, remedy: Remedy, first: Attempt, cured: Job, keys: list[Key]) -> Step[list[Key]]:
+        """Run without the remedy and with it, in turns. Return the parts whose symptom follows it every time."""
+        before, plain = _parts(first), replace(first.job, reason="to see whether it goes wrong again")
+        for job in (plain, cured) * ALTERNATIONS:
+            if not keys:
+                break
+            parts = _parts((yield _narrowed(job, keys)))
+            if job is plain:
+                keys = [key for key in keys if key in parts and remedy in parts[key].remedies]
+            else:
+                keys = [key for key in keys if _has_helped(remedy, before[key], parts.get(key))]
+            self._discard(remedy, parts.values())
+        return keys
 
     def _accept(self, remedy: Remedy, before: Attempt, after: Attempt) -> None:
         """Set aside what the remedy has cured, and tell the user."""

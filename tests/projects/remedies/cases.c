@@ -1,5 +1,6 @@
 // Correct programs that ASan breaks. With a second argument, each has a real bug that its remedy must not hide.
 #include <crypt.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -73,6 +74,15 @@ NOINLINE static int use_object(void) {
   return *root;
 }
 
+// A bug that shows in the first and the third run, as a race might.
+NOINLINE static int free_now_and_then(void) {
+  int runs = open("runs", O_WRONLY | O_CREAT | O_APPEND, 0600);
+  off_t number = write(runs, "+", 1) * lseek(runs, 0, SEEK_CUR);
+  object = calloc(1, 1);
+  if (number == 1 || number == 3) free(object);
+  return *object;
+}
+
 static char* lazy_page;
 
 static void on_fault(int number, siginfo_t* fault, void* context) {
@@ -98,6 +108,7 @@ int main(int argc, char** argv) {
   if (!strcmp(name, "thread")) return in_thread(descend_in_thread) || overflow();
   if (!strcmp(name, "signal_stack")) return in_thread(use_signal_stack) || overflow();
   if (!strcmp(name, "collector")) return use_object();
+  if (!strcmp(name, "now_and_then")) return free_now_and_then();
   if (!strcmp(name, "handler")) return handle_faults(has_bug ? NULL : lazy_page);
   if (!strcmp(name, "repairs_and_fails")) return handle_faults(lazy_page) + 1;
   if (!strcmp(name, "crypt")) return !crypt("word", "$1$salt$") || overflow();
