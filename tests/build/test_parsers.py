@@ -38,7 +38,7 @@ def test_any_record_of_a_program_gives_a_short_printable_id(tmp_path_factory, fi
     ],
 )
 def test_the_kind_and_the_root_are_told_from_the_files(project, names, kind, root):
-    found = identify(project.write(dict.fromkeys(names, "")).path, Settings())
+    found = identify(project.write(dict.fromkeys(names, "project(p)")).path, Settings())
     assert (found.kind, found.root) == (kind, project.path / root)
 
 
@@ -47,7 +47,7 @@ def test_the_kind_and_the_root_are_told_from_the_files(project, names, kind, roo
 )
 def test_an_unclear_folder_is_refused(project, names, advice):
     with pytest.raises(UsageError) as raised:
-        identify(project.write(dict.fromkeys(names, "")).path, Settings())
+        identify(project.write(dict.fromkeys(names, "project(p)")).path, Settings())
     assert advice in raised.value.hint
 
 

@@ -16,6 +16,7 @@ from sanrig.core.errors import CannotVouch
 from sanrig.core.events import Emit, Event, Progress, Remark, StageStarted
 from sanrig.core.model import Problem, Status, TestResult
 from sanrig.core.profile import Profile
+from sanrig.engine.attempt import Outcome
 from sanrig.engine.planning.history import History
 from sanrig.engine.planning.selection import narrow, select
 from sanrig.engine.results import Doubt, Results
@@ -155,6 +156,9 @@ def _run_plainly(context: RunContext, names: set[str], seen: History) -> dict[st
         for resident in found.residents:
             resident.end(executor, results)
         executor.launcher.close()
+    if results.by_id and not results.fails_run:  # a goal that starts programs has a result only if it fails
+        for goal in (test for suite in suites for test in suite.tests if test.is_goal):
+            results.record(Test(goal.id), Outcome(Status.PASSED))
     return results.by_id
 
 

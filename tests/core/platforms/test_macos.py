@@ -87,7 +87,7 @@ def library(tmp_path_factory):
     files = {"macos.cmake": TOOLCHAIN, "pick.c": "// On line 2:\nint pick(int* from, int i) { return from[i]; }\n"}
     project = Project(tmp_path_factory.mktemp("macos")).cmake("add_library(pick SHARED pick.c)", files)
     project.sanrig("build", "-p", "release", "--toolchain", "macos.cmake").expect(0)
-    return next(path for path in project.path.rglob("libpick.dylib") if "DWARF" not in path.parts)
+    return next(path for path in project.path.rglob("native/**/libpick.dylib") if "DWARF" not in path.parts)
 
 
 def place_of_pick(module):
