@@ -10,7 +10,6 @@ from sanrig.build.injection.linked import coverage_preloads
 from sanrig.build.inventory import AVX512, BUILT_IN_OPTION, OWN_DELETE, OWN_SUPPRESSIONS
 from sanrig.build.result import Build, Installed
 from sanrig.build.sources.places import redirected
-from sanrig.build.systems.package.install import source_parent
 from sanrig.build.workspace import host_settings
 from sanrig.checkers import Built, Needs, checkers_of, options
 from sanrig.checkers.sanitizers.cuda_driver import DRIVER_RULES
@@ -164,6 +163,8 @@ def _prepare_python(build: Build, env: RunEnv) -> None:
     if build.toolchain.platform.uses_dlls:
         host = host._replace(dll_folders=library_path(build, None, is_python=True))
     if installed := build.installed:
+        from sanrig.build.systems.package.install import source_parent
+
         launch = Launch(is_python=True, library_path=library_path(build, None, is_python=True))
         sources = {name: source_parent(build.project, name) for name in installed.packages}
         host = host._replace(
