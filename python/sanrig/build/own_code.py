@@ -46,13 +46,13 @@ def compile_own(tree: Tree, toolchain: Toolchain, code: OwnCode) -> Path:
     identity = files.digest(toolchain.identity, toolchain.c_command, code, headers, key)
     kept = shared_folder_of(tree) / "helpers" / f"{identity}-{code.name}"
     if kept.is_file():
-        copy_file(kept, output)
+        copy_atomically(kept, output)
     else:
         output.parent.mkdir(parents=True, exist_ok=True)
         attempts = [_arguments(each, output) for each in (code, code.fallback) if each]
         if errors := run_compiler(toolchain.c_command, attempts, str(output)):
             raise DoesNotCompile(toolchain.cc[0], code.name, errors)
-        copy_file(output, kept)
+        copy_atomically(output, kept)
     files.remember(state, key, True)
     return output
 
@@ -82,7 +82,7 @@ def _arguments(code: OwnCode, output: Path) -> list[str]:
     return [*map(str, sources), *(f"-I{folder}" for folder in includes), *code.flags]
 
 
-def copy_file(source: Path, target: Path) -> None:
+def copy_atomically(source: Path, target: Path) -> None:
     """Copy it in one step, since another run may be reading the target."""
     with files.replacing(target) as draft:
         shutil.copy(source, draft)

@@ -28,8 +28,8 @@ from sanrig.frameworks.suite import Message, Suite, Topic
 
 
 class Executor:
-    def __init__(self, context: RunContext, launcher: Launcher) -> None:
-        self.context, self.launcher = context, launcher
+    def __init__(self, context: RunContext) -> None:
+        self.context, self.launcher = context, Launcher(context)
         self.python_session: str | None = None  # the output of a pytest that ran tests itself, and not in a fork
         self.jobs: dict[Path, Job] = {}  # by log folder
         self._sessions: dict[str, Path] = {}  # the log folder of each session id

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build.injection.launchers import policy
-from sanrig.build.own_code import copy_file
+from sanrig.build.own_code import copy_atomically
 from sanrig.build.shared_cache import shared_folder
 from sanrig.checkers import Checker, Probe, checkers_of, flag_set, lacking_checker
 from sanrig.checkers.log_folder import Logs, log_files, read_logs
@@ -53,7 +53,7 @@ def problems_with(env: RunEnv, cache: Path, prebuilt: Path | None = None) -> lis
         if failed := [check for check in checks if check.problem]:
             return failed
         if kept and not (prebuilt or kept.is_file()):
-            copy_file(_program_in(cache, env), kept)
+            copy_atomically(_program_in(cache, env), kept)
         known = {"fixed_addresses": _has_fixed_addresses()}
         files.remember(state, key, known)
     if known["fixed_addresses"]:

@@ -15,6 +15,7 @@ from sanrig.core.events import StageStarted, Unchecked
 from sanrig.core.exits import Exit
 from sanrig.core.kinds import FindingKind
 from sanrig.core.model import Finding, Problem, Status
+from sanrig.core.platforms import HOST
 from sanrig.core.process import Command
 from sanrig.core.profile import Profile
 from sanrig.engine.attempt import Outcome
@@ -101,7 +102,7 @@ def _new_hunt(run: InstalledRun, tree: ProcessTree, ending: StopControl) -> Hunt
     command = run.command
     if not command.load:
         return RunHunt(tree, ending, run.context.emit)
-    load = Command(("/bin/sh", "-c", command.load), run.request.directory)
+    load = Command((*HOST.shell, command.load), run.request.directory)
     return LoadHunt(tree, ending, run.context.emit, load, command.most_runs)
 
 

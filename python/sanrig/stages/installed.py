@@ -30,7 +30,6 @@ from sanrig.environment import RunEnv, as_installed, environment_for
 from sanrig.environment.setup import bare_environment, suppression_rules
 from sanrig.execute import session
 from sanrig.execute.executor import Executor
-from sanrig.execute.launching import Launcher
 from sanrig.findings.from_reports import FindingBuilder
 from sanrig.findings.installed_sources import InstalledSources
 from sanrig.findings.symbols.symbolizer import Symbolizer
@@ -165,8 +164,7 @@ class InstalledRun:
         return replace(build, interpreter=interpreter, installed=Installed(python.python, python.site, Path(), (), ()))
 
     def _executor(self, build: Build, env: RunEnv) -> Executor:
-        context = replace(self.context, build=build, env=env)
-        return Executor(context, Launcher(context))
+        return Executor(replace(self.context, build=build, env=env))
 
     def _note_place(self, event: Event) -> None:
         if isinstance(event, Finding):

@@ -23,7 +23,6 @@ from sanrig.engine.results import Doubt, Results
 from sanrig.execute import session
 from sanrig.execute.context import RunContext
 from sanrig.execute.executor import Executor
-from sanrig.execute.launching import Launcher
 from sanrig.execute.symptoms import sources_have
 from sanrig.frameworks.suite import Suite, Test
 from sanrig.remedies.causes import likely_cause
@@ -144,7 +143,7 @@ def _run_plainly(context: RunContext, names: set[str], seen: History) -> dict[st
     plain = RunContext(
         prepared.request, build, prepared.env, prepared.finding_builder, logs, build.tree.emit, context.cancelled
     )
-    executor = Executor(plain, Launcher(plain))
+    executor = Executor(plain)
     results = Results(build.profile.name, lambda tests, allocation: "", lambda finding: False)
     found = discover(executor)
     suites = _needed(select(found.suites, replace(context.request, rerun_failed=False), set(), seen.seconds), names)

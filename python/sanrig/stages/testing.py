@@ -18,7 +18,6 @@ from sanrig.engine.results import Results
 from sanrig.execute import session
 from sanrig.execute.context import RunContext
 from sanrig.execute.executor import Executor
-from sanrig.execute.launching import Launcher
 from sanrig.execute.resident import Resident
 from sanrig.execute.sweep import Trail
 from sanrig.frameworks.suite import Suite
@@ -88,7 +87,7 @@ def _run_again(first: RunContext, selected: Sequence[Suite], tests: Set[str] | N
     context = RunContext(
         request, first.build, first.env, first.finding_builder, folder, broadcast([emit, trail]), first.cancelled, trail
     )
-    executor = Executor(context, Launcher(context))
+    executor = Executor(context)
     history, residents = load_history(request, first.build.tree), start_residents(executor)
     chosen = {test for suite in selected for test in suite.tests}
     renewed = narrow([resident.suite for resident in residents], lambda _, test: test in chosen)
@@ -110,7 +109,7 @@ def open_executor(prepared: Prepared, logs: Path, cancelled: threading.Event) ->
     context = RunContext(
         prepared.request, build, prepared.env, prepared.finding_builder, folder, emit, cancelled, trail
     )
-    return Executor(context, Launcher(context))
+    return Executor(context)
 
 
 def choose(found: Sequence[Suite], context: RunContext, history: History) -> list[Suite]:

@@ -81,7 +81,7 @@ def inject(
     journal_folder(tree).mkdir(exist_ok=True)
     _forget_old_versions(tree)
     launch = (sys.executable, "-I", "-S", str(INSIDE / "launcher" / "launch.py"), str(policy_file))
-    launcher = ";".join(launch) if not HOST.has_shell_scripts else _write_scripts(folder, launch, rules, wrappers)
+    launcher = _write_scripts(folder, launch, rules, wrappers) if HOST.has_shell_scripts else ";".join(launch)
     launchers = {f"CMAKE_{language}_{step}_LAUNCHER": launcher for language in _LANGUAGES for step in _STEPS}
     return {**os.environ, **launchers, **_variables(tree, toolchain), "CCACHE_EXTRAFILES": str(policy_file)}
 
