@@ -2,24 +2,25 @@
 
 .venv/bin/python benchmarks/growth.py [--work FOLDER] [NAME...]
 
-Each program reports its own time and peak memory, so no tool's start or report counts. A peer that is not on PATH is
-left out.
+Each program reports its own time and memory, so no tool's start or report counts. Plain and hunted runs take turns, and
+the figure is the median of the pairs' ratios. A peer that is not on PATH is left out.
 """
 
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from harness import SANRIG, Cost, Job, main, run, write
 
-ROUNDS = 3
+ROUNDS, PEER_ROUNDS = 11, 3
 FILES = {
     "loop.cc": """#include <sys/resource.h>
-#include <cstdio>
+#include <fstream>
 #include <string>
 #include <vector>
 int main() {
@@ -32,7 +33,7 @@ int main() {
   rusage used;
   getrusage(RUSAGE_SELF, &used);
   double seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec + (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6;
-  fprintf(fopen("cost", "w"), "%f %ld", seconds, used.ru_maxrss);
+  std::ofstream("cost") << "Seconds: " << seconds << "\\n" << std::ifstream("/proc/self/status").rdbuf();
 }
 """,
     "redis.sh": """rm -f redis.sock
@@ -43,7 +44,7 @@ redis-cli -s redis.sock info > info
 redis-cli -s redis.sock shutdown nosave
 wait
 """,
-    "app.py": """import asyncio, json, resource, time
+    "app.py": """import asyncio, json, time
 async def answer(reader, writer):
     while line := await reader.readline():
         order = json.loads(line)
@@ -57,7 +58,7 @@ async def main():
             await reader.readline()
         writer.close()
     with open("cost", "w") as file:
-        print(time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=file)
+        print("Seconds:", time.process_time() - began, open("/proc/self/status").read(), file=file)
 asyncio.run(main())
 """,
 }
@@ -69,8 +70,8 @@ ANY_VERDICT = (0, 3, 4)
 def own_cost(folder: Path, argv: Sequence[str]) -> Cost:
     (folder / "cost").unlink(missing_ok=True)
     run(Job(argv, folder, ANY_VERDICT))
-    seconds, peak_kib = (folder / "cost").read_text().split()
-    return Cost(float(seconds), int(peak_kib) / 1024)
+    cost = dict(re.findall(r"(\w+):\s+([\d.]+)", (folder / "cost").read_text()))
+    return Cost(float(cost["Seconds"]), int(cost["VmHWM"]) / 1024)  # ru_maxrss would start from the parent's size
 
 
 def redis_cost(folder: Path, prefix: Sequence[str]) -> Cost:
@@ -79,40 +80,38 @@ def redis_cost(folder: Path, prefix: Sequence[str]) -> Cost:
     return Cost(float(info["used_cpu_sys"]) + float(info["used_cpu_user"]), int(info["used_memory_rss"]) / 2**20)
 
 
-def ratios(plain: Sequence[Cost], other: Sequence[Cost]) -> str:
-    time = median(cost.seconds for cost in other) / median(cost.seconds for cost in plain)
-    memory = median(cost.peak_mib for cost in other) / median(cost.peak_mib for cost in plain)
-    return f"{time:.2f} times the processor time, {memory - 1:+.0%} memory"
+def ratios(measure: Callable[[Sequence[str]], Cost], plain: Sequence[str], other: Sequence[str], rounds: int) -> str:
+    pairs = [(measure(plain), measure(other)) for _ in range(rounds)]
+    times = sorted(second.seconds / first.seconds for first, second in pairs)
+    memory = median(second.peak_mib / first.peak_mib for first, second in pairs)
+    return f"{median(times):.2f} times the processor time ({times[0]:.2f} to {times[-1]:.2f}), {memory - 1:+.0%} memory"
 
 
 def loop(work: Path) -> Iterator[str]:
     folder = write(work / "growth", FILES)
     subprocess.run(["c++", "-O2", "-g", "loop.cc", "-o", "loop"], cwd=folder, check=True)
-    pairs = [(own_cost(folder, ["./loop"]), own_cost(folder, [*HUNT, "./loop"])) for _ in range(ROUNDS)]
-    plain, hunted = zip(*pairs, strict=True)
-    yield f"sanrig: {ratios(plain, hunted)}; at most 1.5 and +20%"
+    measure = partial(own_cost, folder)
+    yield f"sanrig: {ratios(measure, ['./loop'], [*HUNT, './loop'], ROUNDS)}; at most 1.5 and +20%"
     if shutil.which("heaptrack"):
-        yield f"heaptrack: {ratios(plain, [own_cost(folder, [*HEAPTRACK, './loop'])])}"
+        yield f"heaptrack: {ratios(measure, ['./loop'], [*HEAPTRACK, './loop'], PEER_ROUNDS)}"
 
 
 def redis(work: Path) -> Iterator[str]:
     if not shutil.which("redis-server"):
         yield "needs redis-server"
         return
-    folder = write(work / "growth", FILES)
-    plain, hunted = zip(*((redis_cost(folder, ()), redis_cost(folder, HUNT)) for _ in range(ROUNDS)), strict=True)
-    yield f"sanrig: {ratios(plain, hunted)}; at most 1.15 and +20%"
+    measure = partial(redis_cost, write(work / "growth", FILES))
+    yield f"sanrig: {ratios(measure, (), HUNT, ROUNDS)}; at most 1.15 and +20%"
     if shutil.which("heaptrack"):
-        yield f"heaptrack: {ratios(plain, [redis_cost(folder, HEAPTRACK)])}"
+        yield f"heaptrack: {ratios(measure, (), HEAPTRACK, PEER_ROUNDS)}"
 
 
 def python(work: Path) -> Iterator[str]:
-    folder, app = write(work / "growth", FILES), [sys.executable, "app.py"]
-    plain, hunted = zip(*((own_cost(folder, app), own_cost(folder, [*HUNT, *app])) for _ in range(ROUNDS)), strict=True)
-    yield f"sanrig: {ratios(plain, hunted)}; at most 1.15 and +20%"
+    measure, app = partial(own_cost, write(work / "growth", FILES)), [sys.executable, "app.py"]
+    yield f"sanrig: {ratios(measure, app, [*HUNT, *app], ROUNDS)}; at most 1.15 and +20%"
     if shutil.which("memray"):  # without this option it would not see an object
         memray = ["memray", "run", "--trace-python-allocators", "-f", "-o", "memray-data", "app.py"]
-        yield f"memray: {ratios(plain, [own_cost(folder, memray)])}"
+        yield f"memray: {ratios(measure, app, memray, PEER_ROUNDS)}"
 
 
 if __name__ == "__main__":

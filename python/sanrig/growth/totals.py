@@ -23,10 +23,10 @@ class Totals(NamedTuple):
     def of(tree: ProcessTree) -> "Totals":
         traced, blocks = dict.fromkeys(Resource, 0), 0
         for table in tree.tables.values():
-            columns = (table.column(name) for name in (Field.LIVE, Field.FAMILY, Field.RESOURCE))
+            columns = table.counters(), table.column(Field.FAMILY), table.column(Field.RESOURCE)
             for counter, family, resource in zip(*columns, strict=False):
                 if counter and not family:
-                    traced[resource] += amount_of(counter)
+                    traced[Resource(resource)] += amount_of(counter)
                     blocks += blocks_of(counter)
         traced[Resource.MAPPED] *= PAGE
         return Totals(traced, blocks, tree.kernel_counts())

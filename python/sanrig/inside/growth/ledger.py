@@ -90,16 +90,16 @@ class Ledger:
         """Forget the rounds so far, and count from what the processes hold now."""
         self.samples.clear()
         for table in tables:
-            self._processes[table].counters = table.counters()
+            self._processes[table].counters = table.counters().tobytes()
             self._processes[table].held.clear()
 
-    def add(self, counters: Mapping[Table, bytes]) -> None:
+    def add(self, counters: Mapping[Table, memoryview]) -> None:
         """Record one round, in which these processes were alive. The others are forgotten."""
         sample: dict[int, int] = defaultdict(int)
         for table in self._processes.keys() - counters.keys():
             del self._processes[table]
-        for table, now in counters.items():
-            process = self._processes[table]
+        for table, words in counters.items():
+            process, now = self._processes[table], words.tobytes()
             for site, change in changes(process.counters, now):
                 process.held[self.place_of(table, site)] += change
             process.counters = now

@@ -6,13 +6,15 @@ import json
 import mmap
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
 WORD = 8
 SITES, FRAMES, TEXT_BYTES, SNAPSHOTS = 1 << 17, 1 << 20, 1 << 22, 160
+ROWS, ROW_LENGTH = 64, SITES + 8
 COUNT_BITS = 26
 PAGE = 4096
 LONG_RISE = 4  # snapshots or rounds, after which a family's holders are of interest
@@ -23,12 +25,12 @@ _FILE = re.compile(r"counts-(\d+)\.table")
 Header = IntEnum(
     "Header",
     "SITE_COUNT FRAME_COUNT TEXT_SIZE SNAPSHOT_COUNT OVERHEAD HAS_ENDED SEES_HEAP HAS_PYTHON PROGRAM HAS_SEARCHED "
-    "COLLECTIONS_ASKED SEARCHES_ASKED SEARCHES_DONE PID",
+    "COLLECTIONS_ASKED SEARCHES_ASKED SEARCHES_DONE PID LAST_ROW",
     start=0,
 )
 Field = IntEnum(
     "Field",
-    "LIVE KEY NEXT FAMILY CREDIT LARGEST PEAK RISES RESOURCE SIZE_CLASS FIRST_FRAME FRAME_COUNT "
+    "KEY NEXT CREDIT FAMILY LARGEST PEAK RISES RESOURCE SIZE_CLASS FIRST_FRAME FRAME_COUNT "
     "HOLDER_MODULE HOLDER_OFFSET HOLDER_VOTES",
     start=0,
 )
@@ -36,7 +38,8 @@ Field = IntEnum(
 # Where each part starts, in words
 _FIELDS = len(Field)
 _SITES_AT = len(Header)
-_FRAMES_AT = _SITES_AT + SITES * _FIELDS
+_ROWS_AT = _SITES_AT + SITES * _FIELDS
+_FRAMES_AT = _ROWS_AT + ROWS * ROW_LENGTH
 _TEXT_AT = _FRAMES_AT + FRAMES * 3
 _SNAPSHOTS_AT = _TEXT_AT + TEXT_BYTES // WORD
 
@@ -73,6 +76,16 @@ def amount_of(counter: int) -> int:
 
 def blocks_of(counter: int) -> int:
     return counter - (amount_of(counter) << COUNT_BITS)
+
+
+def add_rows(rows: Sequence[bytes]) -> memoryview:
+    """Add rows of 64-bit counters, which wrap around. As long integers they take a hundredth of the time of a loop."""
+    size, total = len(rows[0]), 0
+    signs = int.from_bytes((1 << 63).to_bytes(WORD, sys.byteorder) * (size // WORD), sys.byteorder)
+    for row in rows:
+        words = int.from_bytes(row, sys.byteorder)
+        total = ((total & ~signs) + (words & ~signs)) ^ ((total ^ words) & signs)  # no carry leaves its word
+    return memoryview(total.to_bytes(size, sys.byteorder)).cast("q")
 
 
 def changes(before: bytes, now: bytes) -> Iterator[tuple[int, int]]:
@@ -123,10 +136,12 @@ class Table:
 
     def column(self, name: Field) -> list[int]:
         """Return one field of every site."""
-        return self._column(name).tolist()
+        return self._words[_SITES_AT + name : _SITES_AT + self[Header.SITE_COUNT] * _FIELDS : _FIELDS].tolist()
 
-    def counters(self) -> bytes:
-        return self._column(Field.LIVE).tobytes()
+    def counters(self) -> memoryview:
+        """Return the counter of every site, added up over the threads."""
+        count, starts = self[Header.SITE_COUNT], range(_ROWS_AT, _FRAMES_AT, ROW_LENGTH)[: self[Header.LAST_ROW] + 1]
+        return add_rows([self._words[start : start + count].tobytes() for start in starts])
 
     def watch(self, family: int, stacks: int) -> None:
         """Have the family's next blocks take stacks."""
@@ -164,9 +179,6 @@ class Table:
         with open(f"{self._holders_path}.draft", "w", encoding="utf-8") as file:
             json.dump(holders, file)
         os.replace(file.name, self._holders_path)
-
-    def _column(self, name: Field) -> memoryview:
-        return self._words[_SITES_AT + name : _SITES_AT + self[Header.SITE_COUNT] * _FIELDS : _FIELDS]
 
     def _name(self, offset: int) -> str:
         if offset not in self._names:

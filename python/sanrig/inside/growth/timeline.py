@@ -18,9 +18,8 @@ EARLIEST_SHUTDOWN = 0.5  # as a part of the run
 _LEAST_IN_SHORT_RUN = {Resource.HEAP: 1 << 20, Resource.MAPPED: 1 << 20, Resource.DESCRIPTORS: 8, Resource.THREADS: 8}
 _LEAST_IN_LONG_RUN = _LEAST_IN_SHORT_RUN | {Resource.HEAP: 16 << 10, Resource.MAPPED: 64 << 10}
 
-_LEAST_THREAD_RECORDS = (
-    16 << 10
-)  # each of these small blocks stands for the whole stack of a thread that was not joined
+# Each of these small blocks stands for the whole stack of a thread that was not joined.
+_LEAST_THREAD_RECORDS = 16 << 10
 
 T = TypeVar("T")
 Snapshot = tuple[int, memoryview]  # the processor time, and each site's counter
@@ -30,7 +29,7 @@ def judge_run(table: Table, now: int | None = None) -> list[Growth]:
     """Return what grew over a run. `now` is the processor time at which it was last seen, in case it was killed."""
     snapshots: list[Snapshot] = list(table.snapshots())
     if snapshots and now is not None and not table[Header.HAS_ENDED]:
-        snapshots.append((max(now - table[Header.OVERHEAD], snapshots[-1][0]), memoryview(table.counters()).cast("q")))
+        snapshots.append((max(now - table[Header.OVERHEAD], snapshots[-1][0]), table.counters()))
     if len(snapshots) < 2:
         return []
     least = _LEAST_IN_LONG_RUN if snapshots[-1][0] >= LONG_RUN else _LEAST_IN_SHORT_RUN
@@ -39,7 +38,7 @@ def judge_run(table: Table, now: int | None = None) -> list[Growth]:
         return []
     ledger = Ledger()
     for counters in slices(_before_shutdown(snapshots, large)):
-        ledger.add({table: counters.tobytes()})
+        ledger.add({table: counters})
     kept = snapshots[-1][1]
     held_to_the_end = {ledger.place_of(table, site) for site in large if site < len(kept) and kept[site] > 0}
     rises: list[Rise] = []

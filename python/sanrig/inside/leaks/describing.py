@@ -6,7 +6,8 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from .counts import HEAP_TYPE, SINGLETONS
-from .heap import Heap, name_of
+from .heap import Heap
+from .names import name_of
 from .ownership import Native, is_own_binary
 
 DEALLOCATOR_NOTE = "Each instance of a heap type holds one reference to the type, which tp_dealloc has to release."

@@ -11,8 +11,9 @@ from ..growth.rounds import Rounds
 from ..growth.table import Calls
 from . import tracing
 from .counts import fill_attribute_cache
-from .heap import Block, forget_attribute_names
+from .heap import Block
 from .leak_check import ActiveLeakCheck
+from .names import forget_attribute_names
 from .ownership import is_own_line, own_frames
 
 FEWEST_RUNS, ENOUGH_RUNS = 4, 16

@@ -19,6 +19,7 @@ from typing import Any
 from .. import config
 from .evidence import EvidenceName, LeakKind, LoggedAmount, LoggedLeak, LoggedStack, log_leak, report_unchecked
 from .loading import IS_FREE_THREADED, LABEL, CheckFailed, load_helper
+from .names import forget_attribute_names, name_of
 from .ownership import Native, Python, mappings, own_frames
 
 WORD = struct.calcsize("P")
@@ -235,15 +236,6 @@ def all_types() -> list[type]:
             found[id(kind)] = kind
             pending += type.__subclasses__(kind)
     return list(found.values())
-
-
-def forget_attribute_names() -> None:
-    """Empty the interpreter's cache of recent look-ups, which holds up to 4,096 names."""
-    getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
-
-
-def name_of(kind: type) -> str:
-    return f"{getattr(kind, '__module__', '')}.{kind.__qualname__}".removeprefix("builtins.")
 
 
 def _is_count(word: int) -> bool:

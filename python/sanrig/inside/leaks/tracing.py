@@ -16,8 +16,8 @@ from typing import Any
 from .. import config
 from ..growth.table import LONG_RISE, NATIVE_CODE, Field, Holder, Table, amount_of
 from .evidence import report_unchecked
-from .heap import forget_attribute_names, name_of
 from .loading import CheckFailed, load_helper
+from .names import forget_attribute_names, name_of
 
 MOST_OBJECTS = 3_000_000  # that are searched
 MOST_STEPS = 5  # of a chain of holders that are shown
@@ -65,7 +65,8 @@ def _finish() -> None:
     helper.stop_tracing()
     with suppress(OSError):  # the hunt may be over
         table = own_table()
-        if any(amount_of(table.field(site, Field.LIVE)) >= WORTH_A_SEARCH for site in _rising_sites(table)):
+        rising, counters = _rising_sites(table), table.counters()
+        if any(amount_of(counters[site]) >= WORTH_A_SEARCH for site in rising):
             helper.find_holders()
             name_holders(table)
 

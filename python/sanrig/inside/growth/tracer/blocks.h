@@ -1,14 +1,18 @@
 // Remembers the site and the size of each heap block in a side table, so that the blocks themselves stay as the
 // program's own allocator made them. The table has one slot for each 32 bytes of address space.
+//
+// The inline functions here run at every malloc and free. They handle the common case, and leave the rest to blocks.c.
 #pragma once
 
+#include "counters.h"
 #include "sites.h"
 #include "timeline.h"
 
 enum {
   kRegionBits = 26,
   kAddressBits = sizeof(void*) == 8 ? 48 : 32,
-  kSizeBits = 11,
+  kSlotsInRegion = 1 << kRegionBits >> 5,
+  kSizeBits = 10,
   kLongSize = (1 << kSizeBits) - 1
 };
 
@@ -16,73 +20,80 @@ enum {
 typedef union {
   uint32_t all;
   struct {
-    uint32_t site : kSiteBits, size : kSizeBits, offset : 2, is_marked : 1, is_size : 1;
+    uint32_t site : kSiteBits, size : kSizeBits, offset : 2;
+    uint32_t is_special : 1;  // it is long, or its site has a family
+    uint32_t is_marked : 1, is_size : 1;
   };
 } Slot;
 
 typedef struct {
-  Slot slots[(1 << kRegionBits >> 5) + 2];
-  Slot tiny[1 << kRegionBits >> 3];  // for blocks so small that several may share 32 bytes
+  Slot slots[kSlotsInRegion + 2];
+  // For blocks so small that several may share 32 bytes. By offset first, so that unused offsets take no memory.
+  Slot tiny[4][kSlotsInRegion];
 } Region;
 
 extern HIDDEN Region** regions;
 
 // Must come before `open_table`. False on failure.
 int start_blocks(void);
-Region* add_region(uintptr_t address);
+
+// The slot of the block that starts at this address, if there is one.
+Slot* slot_of(uintptr_t address);
+
+size_t size_in(const Slot* slot);
+
+// `key` is from `key_of`. Returns the block.
+void* note_any_block(void* block, size_t size, void* caller, int64_t key, int is_tiny);
+
+// Call it before the block is freed, since another thread may get the address at once. Returns its size.
+size_t forget_any_block(void* block);
 
 static inline Region* region_of(uintptr_t address) {
   return regions[(uint64_t)address >> kRegionBits & ((1 << (kAddressBits - kRegionBits)) - 1)];
 }
 
-static inline uintptr_t in_region(uintptr_t address) { return address & ((1 << kRegionBits) - 1); }
+static inline size_t index_of(uintptr_t address) { return address >> 5 & (kSlotsInRegion - 1); }
 
-// The slot of the block that starts at this address, if there is one.
-ALWAYS_INLINE Slot* slot_of(uintptr_t address) {
-  Region* region = region_of(address);
-  if (!region) return NULL;
-  Slot* slot = &region->slots[in_region(address) >> 5];
-  if (slot->all && !slot->is_size && slot->offset == (address >> 3 & 3)) return slot;
-  slot = &region->tiny[in_region(address) >> 3];
-  return slot->all ? slot : NULL;
+static inline uint32_t offset_of(uintptr_t address) { return address >> 3 & 3; }
+
+static inline Slot* slot_for(Region* region, uintptr_t address, int is_tiny) {
+  return is_tiny ? &region->tiny[offset_of(address)][index_of(address)] : &region->slots[index_of(address)];
 }
 
-static inline size_t size_in(const Slot* slot) {
-  if (slot->size != kLongSize) return slot->size;
-  return (size_t)((uint64_t)(slot[1].all & INT32_MAX) << 31 | (slot[2].all & INT32_MAX));
-}
-
-ALWAYS_INLINE void release_slot(Slot* slot) {
-  add_to_site(slot->site, -(int64_t)size_in(slot), -1);
-  if (slot->size == kLongSize) slot[1].all = slot[2].all = 0;
-  slot->all = 0;
-}
-
-// The allocator puts blocks of `tiny_limit` bytes or less closer than 32 bytes apart.
-ALWAYS_INLINE void note_block(void* block, size_t size, void* caller, ptrdiff_t tiny_limit) {
-  if (!block || !table || is_paused) return;
+// A block is tiny if the allocator puts those of its size closer than 32 bytes apart. `place` is its Python line's.
+ALWAYS_INLINE void* note_block(void* block, size_t size, void* caller, uint32_t place, int is_tiny) {
   uintptr_t address = (uintptr_t)block;
-  Region* region = region_of(address);
-  if (__builtin_expect(!region, 0) && !(region = add_region(address))) return;
-  int is_tiny = (ptrdiff_t)size <= tiny_limit;
-  Slot* slot = is_tiny ? &region->tiny[in_region(address) >> 3] : &region->slots[in_region(address) >> 5];
-  if (__builtin_expect(slot->all && !slot->is_size, 0)) release_slot(slot);  // it was freed in a way that is not seen
-  uint32_t site = site_for(kHeap, caller, size);
-  slot->all =
-      (Slot){.site = site, .size = size < kLongSize ? (uint32_t)size : kLongSize, .offset = address >> 3 & 3}.all;
-  if (size >= kLongSize) {
-    slot[1].all = (uint32_t)((uint64_t)size >> 31) | 1u << 31;
-    slot[2].all = (uint32_t)size | 1u << 31;
+  int64_t key = key_of(kHeap, caller, size, place);
+  uint64_t* row = own_row;
+  Region* region = LIKELY(row && !is_paused && block && size < kLongSize) ? region_of(address) : NULL;
+  if (LIKELY(region)) {
+    Slot* slot = slot_for(region, address, is_tiny);
+    uint32_t id = find_site(key);
+    if (LIKELY(id && table->sites[id].credit <= 0 && !slot->all && count_event(size))) {
+      slot->all = (Slot){.site = id, .size = (uint32_t)size, .offset = offset_of(address)}.all;
+      row[id] += packed((int64_t)size, 1);
+      return block;
+    }
   }
-  add_to_site(site, (int64_t)size, 1);
-  count_event(size);
+  return note_any_block(block, size, caller, key, is_tiny);
 }
 
-// Call it before the block is freed, since another thread may get the address at once. Returns its size.
-ALWAYS_INLINE size_t forget_block(void* block) {
-  Slot* slot = block && table ? slot_of((uintptr_t)block) : NULL;
-  if (!slot) return 0;
-  size_t size = size_in(slot);
-  release_slot(slot);
-  return size;
+// Returns false, having done nothing, if the block needs `forget_any_block`.
+ALWAYS_INLINE int forget_common_block(void* block) {
+  static const Slot kChecked = {.offset = 3, .is_special = 1, .is_size = 1};
+  uintptr_t address = (uintptr_t)block;
+  uint64_t* row = own_row;
+  Region* region = LIKELY(row) ? region_of(address) : NULL;
+  if (!LIKELY(region)) return 0;
+  Slot* slot = slot_for(region, address, 0);
+  if (!slot->all) slot = slot_for(region, address, 1);
+  Slot seen = *slot, wanted = {.offset = offset_of(address)};
+  if (!LIKELY(seen.all && (seen.all & kChecked.all) == wanted.all && count_event(0))) return 0;
+  slot->all = 0;
+  row[seen.site] -= packed(seen.size, 1);
+  return 1;
+}
+
+ALWAYS_INLINE void forget_block(void* block) {
+  if (!forget_common_block(block)) forget_any_block(block);
 }

@@ -16,6 +16,8 @@ typedef struct {
   int64_t module, offset;  // of the variable that it was reached from
 } Reached;
 
+extern __attribute__((weak)) char __libc_single_threaded;
+
 static Reached* queue;
 static size_t queued;
 static uint32_t only_family;  // if it is not 0, other blocks are passed over
@@ -25,7 +27,7 @@ static uintptr_t start_of_block(uintptr_t address) {
   Region* region = (uint64_t)address >> kAddressBits ? NULL : region_of(address);
   if (!region) return 0;
   if (address % 8 == 0 && slot_of(address)) return address;
-  size_t index = in_region(address) >> 5;
+  size_t index = index_of(address);
   for (size_t back = 0; back < kInteriorSlots && back <= index; back++) {
     const Slot* slot = &region->slots[index - back];
     uintptr_t start = (address & -(uintptr_t)32) - 32 * back + 8 * slot->offset;
@@ -72,7 +74,7 @@ static void scan(Reached from, size_t size, int is_variables) {
     size_t wanted = size - done < sizeof words ? size - done : sizeof words;
     struct iovec copy = {words, wanted}, original = {(void*)(from.address + done), wanted};
     long got = (long)wanted;
-    if (!is_variables && size < kSmallBlock && is_single_threaded()) {
+    if (!is_variables && size < kSmallBlock && &__libc_single_threaded && __libc_single_threaded) {
       for (size_t i = 0; i < wanted / sizeof *words; i++) words[i] = ((volatile uintptr_t*)from.address)[i];
     } else {
       got = syscall(SYS_process_vm_readv, self, &copy, 1L, &original, 1L, 0L);

@@ -9,10 +9,13 @@ static void set_hooks(const PythonHooks* hooks) {
   if (table) table->header.has_python = 1;
 }
 
-static void note_object(void* block, size_t size, void* caller) {
-  if (size <= kTinyObject) forget_block(block);  // if malloc has seen it too, it has another slot
-  note_block(block, size, caller, kTinyObject);
+static void* note_object(void* block, size_t size, void* caller, uint32_t place) {
+  if (LIKELY(size > kTinyObject)) return note_block(block, size, caller, place, 0);
+  forget_any_block(block);  // if malloc has seen it too, it has another slot
+  return note_block(block, size, caller, place, 1);
 }
+
+static void forget_object(void* block) { forget_block(block); }
 
 static uint32_t site_of(uintptr_t address) {
   Slot* slot = address % 8 || (uint64_t)address >> kAddressBits ? NULL : slot_of(address);
@@ -49,7 +52,7 @@ static void* own_table(size_t* size) {
 
 // NULL in a process that is not traced.
 EXPORT const Tracer* sanrig_tracer(void) {
-  static const Tracer tracer = {set_hooks, note_object,  forget_block, site_of,  pause_thread,
-                                restart,   end_timeline, search,       own_table};
+  static const Tracer tracer = {set_hooks, note_object,  forget_object, site_of,  pause_thread,
+                                restart,   end_timeline, search,        own_table};
   return table ? &tracer : NULL;
 }

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include "counters.h"
 #include "sites.h"
 #include "timeline.h"
 

@@ -124,9 +124,10 @@ static int is_stack_due(Site* family, size_t size) {
   return family->credit > 0 && family->credit--;
 }
 
-uint32_t refine_site(uint32_t family, int64_t key, Resource resource, void* caller, size_t size) {
+uint32_t site_of_key(int64_t key, Resource resource, void* caller, size_t size) {
+  uint32_t id = find_site(key);
+  if (id && table->sites[id].credit <= 0 && (int64_t)size <= table->sites[id].largest) return id;
   int error = errno;
-  uint32_t id = family;
   is_paused++;
   if (try_lock()) {
     if (!id) id = add_family(key, resource, caller, size);

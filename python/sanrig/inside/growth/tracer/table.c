@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "counters.h"
 #include "timeline.h"
 
 enum { kLockTries = 2000 };
@@ -77,13 +78,12 @@ static void in_parent(void) {
 static void in_child(void) {
   int error = errno;
   Table* parents = table;
+  forget_rows();
   table = parents && is_locked_for_fork ? create() : NULL;
   if (table) {
     Header header = parents->header;
     memcpy(table->sites, parents->sites, (size_t)header.site_count * sizeof(Site));
-    for (Site* site = table->sites; site < table->sites + header.site_count; site++) {
-      site->live = site->peak = site->rises = 0;
-    }
+    for (Site* site = table->sites; site < table->sites + header.site_count; site++) site->peak = site->rises = 0;
     memcpy(table->frames, parents->frames, (size_t)header.frame_count * sizeof(Frame));
     memcpy(table->text, parents->text, (size_t)header.text_size);
     table->header = (Header){header.site_count,
@@ -108,6 +108,7 @@ void open_table(void) {
     long length = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program, PATH_MAX);
     made->header = (Header){kUnknownSite + 1, .text_size = 2 + (length > 0 ? length : 0), .sees_heap = 1, .program = 1,
                             .pid = getpid()};
+    start_counters();
     pthread_atfork(before_fork, in_parent, in_child);
     table = made;
     restart_timeline();

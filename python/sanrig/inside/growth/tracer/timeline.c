@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "counters.h"
 #include "holders.h"
 #include "sites.h"
 
@@ -39,31 +40,35 @@ static int64_t processor_time(void) { return read_clock(CLOCK_PROCESS_CPUTIME_ID
 
 void charge_for_stack(int frames) { stack_time += kFrameCost * frames; }
 
-static void copy_counters(int64_t time) {
+static Snapshot* copy_counters(int64_t time) {
   Header* header = &table->header;
   Snapshot* snapshot = &table->snapshots[header->snapshot_count % kSnapshots];
-  for (int64_t id = 0; id < header->site_count; id++) snapshot->live[id] = table->sites[id].live;
+  for (int64_t id = 0; id < header->site_count; id++) snapshot->live[id] = counter_of(id);
   snapshot->time = time;
   snapshot->site_count = header->site_count;
   __atomic_add_fetch(&header->snapshot_count, 1, __ATOMIC_RELEASE);
-  // The file keeps the pages, and the process is no larger for them.
-  uintptr_t page = (uintptr_t)snapshot & -(uintptr_t)getpagesize();
-  syscall(SYS_madvise, page, (uintptr_t)&snapshot->live[header->site_count] - page, MADV_DONTNEED);
+  return snapshot;
 }
 
-static int has_risen(const Site* site) { return !site->family && site->live >> kCountBits > site->peak; }
+// The file keeps the pages, and the process is no larger for them.
+static void drop_pages(const Snapshot* snapshot) {
+  uintptr_t page = (uintptr_t)snapshot & -(uintptr_t)getpagesize();
+  syscall(SYS_madvise, page, (uintptr_t)&snapshot->live[snapshot->site_count] - page, MADV_DONTNEED);
+}
+
+static int has_risen(const Site* site, int64_t counter) { return !site->family && counter >> kCountBits > site->peak; }
 
 // Shares out the time that is left for stacks. Returns whether a small heap has now risen for long.
-static int grant_credit(int64_t time) {
-  Site *first = table->sites, *end = first + table->header.site_count;
+static int grant_credit(const Snapshot* now) {
   int64_t rising = 0, most_rises = 0, blocks = 0;
-  for (Site* site = first; site < end; site++) rising += has_risen(site);
-  int64_t credit = (kStackAllowance + time / kStackShare - stack_time) / kStackCost / 64 / (rising + 1);
+  for (int64_t id = 0; id < now->site_count; id++) rising += has_risen(&table->sites[id], now->live[id]);
+  int64_t credit = (kStackAllowance + now->time / kStackShare - stack_time) / kStackCost / 64 / (rising + 1);
   if (credit > kMostCredit) credit = kMostCredit;
-  for (Site* site = first; site < end; site++) {
-    blocks += site->family ? 0 : site->live & ((1 << kCountBits) - 1);
-    if (!has_risen(site)) continue;
-    site->peak = site->live >> kCountBits;
+  for (int64_t id = 0; id < now->site_count; id++) {
+    Site* site = &table->sites[id];
+    blocks += site->family ? 0 : now->live[id] & ((1 << kCountBits) - 1);
+    if (!has_risen(site, now->live[id])) continue;
+    site->peak = now->live[id] >> kCountBits;
     if (++site->rises > most_rises) most_rises = site->rises;
     if (site->rises > 1 && site->credit < credit) site->credit = credit;
     if (site->rises % kRisesForLeast == 0 && site->credit < kLeastCredit) site->credit = kLeastCredit;
@@ -77,8 +82,9 @@ static void take_snapshot(int is_last) {
   Header* header = &table->header;
   int64_t began = processor_time(), time = began - header->overhead;
   if (time >= next_snapshot || is_last) {
-    copy_counters(time);
-    if (grant_credit(time) && !header->has_python) find_holders();  // the program may free it all before it ends
+    const Snapshot* snapshot = copy_counters(time);
+    if (grant_credit(snapshot) && !header->has_python) find_holders();  // the program may free it all before it ends
+    drop_pages(snapshot);
     next_snapshot = time + (time / kGapsInRun > kShortestGap ? time / kGapsInRun : kShortestGap);
     header->overhead += processor_time() - began;
   }
@@ -109,6 +115,7 @@ static int has_requests(void) {
 
 // Reading the clock takes as long as an allocation, so a busy thread does it seldom.
 void pulse(void) {
+  events_left = 0;
   if (is_paused || !table) return;
   int64_t now = wall_time();
   events_between = now - last_pulse > kShortestGap ? events_between / 2 : events_between * 2 + 1;

@@ -6,7 +6,7 @@
 
 #include "table.h"
 
-extern THREAD_LOCAL int64_t events_left;
+extern HIDDEN THREAD_LOCAL int64_t events_left;
 
 // In nanoseconds.
 int64_t read_clock(clockid_t clock);
@@ -22,7 +22,5 @@ void end_timeline(void);
 
 void charge_for_stack(int frames);
 
-// A large block counts as many events.
-static inline void count_event(size_t size) {
-  if (__builtin_expect((events_left -= 1 + (int64_t)(size >> 8)) < 0, 0)) pulse();
-}
+// Returns false if a pulse is due. A large block counts as many events.
+static inline int count_event(size_t size) { return (events_left -= 1 + (int64_t)(size >> 8)) >= 0; }

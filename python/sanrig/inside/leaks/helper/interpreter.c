@@ -25,15 +25,14 @@ typedef _PyInterpreterFrame Frame;
 typedef PyFrameObject Frame;
 #endif
 
-static Frame* complete(Frame* frame) {
+static inline Frame* complete(Frame* frame) {
 #if VERSION >= 11
   while (frame && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
 #endif
   return frame;
 }
 
-static Frame* innermost(void) {
-  PyThreadState* thread = PyGILState_GetThisThreadState();
+static inline Frame* innermost(PyThreadState* thread) {
   if (!thread) return NULL;
 #if VERSION >= 13
   return complete(thread->current_frame);
@@ -84,7 +83,7 @@ int knows_interpreter(void) { return VERSION != 0; }
 
 int python_frames(PythonFrame* frames, int limit) {
   int count = 0;
-  for (Frame* frame = innermost(); frame && count < limit; frame = caller_of(frame)) {
+  for (Frame* frame = innermost(PyGILState_GetThisThreadState()); frame && count < limit; frame = caller_of(frame)) {
     PyCodeObject* code = code_of(frame);
     int line = PyCode_Addr2Line(code, offset_of(frame));
     frames[count++] = (PythonFrame){text_of(code->co_filename), text_of(code->co_name), line};
@@ -93,9 +92,16 @@ int python_frames(PythonFrame* frames, int limit) {
 }
 
 // By line, because the instruction that makes a call changes as the interpreter specializes it.
-uint32_t python_place(void) {
+static uint32_t place_at(PyCodeObject* code, int offset) {
+  uint32_t place = (uint32_t)PyCode_Addr2Line(code, offset);
+  place = place * 7919 + (uint32_t)code->co_firstlineno;
+  place = place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_filename);
+  return (place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_name)) | 1u << 31;
+}
+
+static uint32_t place_of(PyThreadState* thread) {
   static uint64_t cache[1 << 12];  // the upper half checks the key, and the lower half is the place
-  Frame* frame = innermost();
+  Frame* frame = innermost(thread);
   if (!frame) return 0;
   PyCodeObject* code = code_of(frame);
   int offset = offset_of(frame);
@@ -104,13 +110,14 @@ uint32_t python_place(void) {
   uint64_t* slot = &cache[key >> 52];
   uint64_t cached = __atomic_load_n(slot, __ATOMIC_RELAXED);
   if (cached >> 32 == (uint32_t)key && (uint32_t)cached) return (uint32_t)cached;
-  uint32_t place = (uint32_t)PyCode_Addr2Line(code, offset);
-  place = place * 7919 + (uint32_t)code->co_firstlineno;
-  place = place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_filename);
-  place = (place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_name)) | 1u << 31;
+  uint32_t place = place_at(code, offset);
   __atomic_store_n(slot, key << 32 | place, __ATOMIC_RELAXED);
   return place;
 }
+
+uint32_t python_place(void) { return place_of(PyGILState_GetThisThreadState()); }
+
+uint32_t running_place(void) { return place_of(_PyThreadState_UncheckedGet()); }
 
 void for_frame_stacks(void (*visit)(const void*, size_t)) {
 #if PY_VERSION_HEX >= 0x030B0000

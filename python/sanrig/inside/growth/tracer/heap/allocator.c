@@ -33,17 +33,29 @@ static int find_allocator(void) {
   return 1;
 }
 
-#define IS_READY (__builtin_expect(next.free != NULL, 1) || find_allocator())
+#define IS_READY (LIKELY(next.free) || find_allocator())
+
+// Apart, so that a program without Python saves no registers for that call.
+__attribute__((noinline)) static void* noted_in_python(void* block, size_t size, void* caller) {
+  return note_block(block, size, caller, python_line(), (ptrdiff_t)size <= tiny_limit);
+}
 
 ALWAYS_INLINE void* noted(void* block, size_t size, void* caller) {
-  note_block(block, size, caller, tiny_limit);
-  return block;
+  if (python_hooks) return noted_in_python(block, size, caller);
+  return note_block(block, size, caller, 0, (ptrdiff_t)size <= tiny_limit);
+}
+
+__attribute__((noinline)) static void release_any(void* block) {
+  forget_any_block(block);
+  if (block && IS_READY) next.free(block);
 }
 
 ALWAYS_INLINE void release(void* block) {
-  if (!block || !IS_READY) return;
-  if (forget_block(block)) count_event(0);
-  next.free(block);
+  if (forget_common_block(block)) {
+    next.free(block);
+  } else {
+    release_any(block);
+  }
 }
 
 EXPORT void* malloc(size_t size) { return IS_READY ? noted(next.malloc(size), size, CALLER) : NULL; }
@@ -56,7 +68,7 @@ EXPORT void* calloc(size_t count, size_t size) {
 
 EXPORT void* realloc(void* old, size_t size) {
   if (!IS_READY) return NULL;
-  size_t old_size = forget_block(old);
+  size_t old_size = forget_any_block(old);
   void* block = next.realloc(old, size);
   if (!block && size && old_size) noted(old, old_size, CALLER);
   return noted(block, size, CALLER);

@@ -20,15 +20,13 @@ static void* allocate(void* context, size_t size) {
   PyMemAllocatorEx* real = context;
   void* block = real->malloc(real->ctx, size);
   has_allocated = 1;
-  tracer->note_block(block, size, CALLER);
-  return block;
+  return tracer->note_block(block, size, CALLER, running_place());
 }
 
 static void* allocate_zeroed(void* context, size_t count, size_t size) {
   PyMemAllocatorEx* real = context;
   void* block = real->calloc(real->ctx, count, size);
-  tracer->note_block(block, count * size, CALLER);
-  return block;
+  return tracer->note_block(block, count * size, CALLER, running_place());
 }
 
 static void* reallocate(void* context, void* old, size_t size) {
@@ -36,8 +34,7 @@ static void* reallocate(void* context, void* old, size_t size) {
   tracer->forget_block(old);
   void* block = real->realloc(real->ctx, old, size);
   tracer->forget_block(block);  // if it is large, malloc has seen it too
-  tracer->note_block(block, size, CALLER);
-  return block;
+  return tracer->note_block(block, size, CALLER, running_place());
 }
 
 static void release(void* context, void* block) {

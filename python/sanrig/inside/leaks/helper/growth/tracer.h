@@ -19,8 +19,8 @@ typedef struct {
 
 typedef struct {
   void (*set_hooks)(const PythonHooks* hooks);
-  void (*note_block)(void* block, size_t size, void* caller);
-  size_t (*forget_block)(void* block);
+  void* (*note_block)(void* block, size_t size, void* caller, uint32_t place);  // returns the block
+  void (*forget_block)(void* block);
   uint32_t (*site_of)(uintptr_t address);  // of the block that starts there, or 0
   void (*pause)(int change);               // while it is above 0, this thread's blocks and time do not count
   void (*restart_timeline)(void);
