@@ -47,7 +47,8 @@ def _confirm(run: SuiteRun, first: Attempt, suspects: Sequence[Test]) -> Step[se
     if not suspects:
         return set()
     ordered = _quickest_first(suspects, first)
-    size = max(WORTH_A_PROCESS, -(-len(ordered) // run.policy.workers))
+    processes = 1 if run.suite.rules.locks else run.policy.workers  # parts that take turns would gain nothing
+    size = max(WORTH_A_PROCESS, -(-len(ordered) // processes))
     parts = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     answers = yield Parallel([_repeat(run, Repeat.CONFIRM, part, part) for part in parts])
     attempts: list[Attempt] = [attempt for answer in answers for attempt in answer]

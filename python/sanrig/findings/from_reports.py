@@ -1,9 +1,11 @@
 """Turns one process's reports into findings: located, identified, and each once."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import PurePath
+from typing import TypeVar
 
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
@@ -18,6 +20,7 @@ from sanrig.findings.sources import Sources, is_runtime
 from sanrig.findings.suppressions import Rule
 from sanrig.findings.symbols.symbolizer import Symbolizer, find_symbolizer
 
+T = TypeVar("T")
 FRAME_LIMIT = 256  # as many as the sanitizers print
 KEPT_FRAMES = 64  # of each stack, or as many as lead to the outermost of the project's
 _STANDARD_LIBRARY = re.compile(r"lib(c|stdc\+\+|c\+\+)[.-]")
@@ -60,10 +63,11 @@ class FindingBuilder:
     def analyze(self, reports: Sequence[Report]) -> Analysis:
         if not reports:
             return Analysis()
-        frames = {frame for report in reports for stack in report.stacks for frame in stack.frames[:FRAME_LIMIT]}
+        stacks = {stack for report in reports for stack in report.stacks}
+        frames = {frame for stack in stacks for frame in stack.frames[:FRAME_LIMIT]}
         symbols, failure = self._symbolizer.try_symbolize(frames)
         counted, suspected, undecided, set_aside, unchecked = [], [], [], [], []
-        for report in (self._resolve(report, symbols) for report in reports):
+        for report in map(_once_for_all_tests(partial(self._resolve, symbols=symbols), _with_test), reports):
             tests = (report.test,) if report.test else ()
             rule = next((rule for rule in self._rules if rule.matches(report.kind, report.stacks)), None)
             if rule:
@@ -113,8 +117,9 @@ class FindingBuilder:
         findings = []
         indirect = (report for report in reports if report.evidence is EvidenceLevel.INDIRECT)
         held = set(filter(None, map(self._blamer.held_by_leak, indirect)))
+        finding_of = _once_for_all_tests(self._finding, _with_tests)
         for report in _fold_indirect(reports):
-            finding = self._finding(report)
+            finding = finding_of(report)
             if report.leak and report.test is None:
                 finding = replace(finding, calls=tuple(sorted(held.union(finding.calls or ()))))
             findings.append(finding)
@@ -192,6 +197,20 @@ class FindingBuilder:
             sites=sites,
             digests=code_digests(blame.involved, self.sources),
         )
+
+
+def _once_for_all_tests(work: Callable[[Report], T], rename: Callable[[T, str], T]) -> Callable[[Report], T]:
+    """Do the work once for reports that differ only in their test. Hundreds of tests may share one leak."""
+    cached = cache(work)
+    return lambda report: rename(cached(replace(report, test="any")), report.test) if report.test else work(report)
+
+
+def _with_test(report: Report, test: str) -> Report:
+    return replace(report, test=test)
+
+
+def _with_tests(finding: Finding, test: str) -> Finding:
+    return replace(finding, tests=(test,))
 
 
 def _from_interceptor(frames: list[Frame]) -> tuple[Frame, ...]:

@@ -16,7 +16,7 @@ from sanrig.findings.from_reports import FindingBuilder
 from sanrig.proof.instrumentation import some
 from sanrig.runners.programs import Program
 from sanrig.settings import Request
-from sanrig.stages.reproduce import reproduce_command
+from sanrig.stages.reproduce import reproducer
 
 
 def report(request: Request, profile: Profile, tree: Tree, builder: FindingBuilder) -> None:
@@ -50,7 +50,7 @@ def _report(
             )
             continue
         note = f"It happened as the build ran {name}. {finding.note}".strip()
-        command = reproduce_command(request, profile, ())
+        command = reproducer(request, profile)((), ())
         tree.emit(replace(finding, profiles=(profile.name,), reproduce=command, note=note))
     for entry in set_aside:
         tree.emit(replace(entry, profile=profile.name))

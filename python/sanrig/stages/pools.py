@@ -23,7 +23,7 @@ from sanrig.execute.context import RunContext
 from sanrig.findings.pool_frames import POOL_CALL, pool_of
 from sanrig.frameworks.suite import Test
 from sanrig.stages.pool_hints import likely_pools, listed
-from sanrig.stages.reproduce import reproduce_command
+from sanrig.stages.reproduce import reproducer
 
 MOST_ROUNDS = 40  # each but the last proves a fact wrong
 MOST_APART = 16  # pools that are tried one at a time
@@ -224,7 +224,7 @@ class _StandInRuns:
         note = f"The block is a slot of the pool of {pool_of(finding.stacks)}. {finding.note}".strip()
         finding = replace(finding, note=note, calls=(*(finding.calls or ()), POOL_CALL))
         if finding.leak:  # it may take other tests to show that the pool has a release function
-            finding = replace(finding, reproduce=reproduce_command(context.request, context.build.profile, ()))
+            finding = replace(finding, reproduce=reproducer(context.request, context.build.profile)((), ()))
         self._results.events.append(finding)
         for name in finding.tests:
             result = strict.results[name]

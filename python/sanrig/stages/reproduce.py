@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from sanrig.checkers.options import VARIABLES
 from sanrig.core.masking import Secrets
 from sanrig.core.profile import Profile
+from sanrig.engine.results import Reproduce
 from sanrig.settings import Request
 
 # The options that change what is built or found.
@@ -18,20 +20,25 @@ _CARRIED = (
 )
 
 
-def reproduce_command(request: Request, profile: Profile, tests: Sequence[str], trial: Sequence[str] = ()) -> str:
-    """Return the command, for a shell in the folder that sanrig was started from."""
-    start = shlex.join(["sanrig", "test", _short(request.directory), "-p", profile.name]) + local_options(request)
-    words = [*_options(request), *trial]
-    if tests:
-        secrets = Secrets.around(request.directory)
-        names = "|".join(".*".join(map(_escaped, secrets.split(test))) for test in tests)
-        words += ["-k", f"^{names}$"] if len(tests) == 1 else ["-j", "1", "-k", f"^({names})$"]
-    if arguments := request.options.get("pytest_args"):
-        words += ["--", *arguments]
+def reproducer(request: Request, profile: Profile) -> Reproduce:
+    """Return a function that gives the command for some tests, for a shell in the folder that sanrig started in."""
     variables = (
         f"{name}={shlex.quote(os.environ[name])}" for name in ("CC", "CXX", *VARIABLES.values()) if name in os.environ
     )
-    return " ".join([*variables, start, *map(shlex.quote, words)])
+    start = shlex.join(["sanrig", "test", _short(request.directory), "-p", profile.name]) + local_options(request)
+    fixed = [*variables, start, *map(shlex.quote, _options(request))]
+    secrets = cache(partial(Secrets.around, request.directory))
+
+    def command(tests: Sequence[str], trial: Sequence[str]) -> str:
+        words = list(trial)
+        if tests:
+            names = "|".join(".*".join(map(_escaped, secrets().split(test))) for test in tests)
+            words += ["-k", f"^{names}$"] if len(tests) == 1 else ["-j", "1", "-k", f"^({names})$"]
+        if arguments := request.options.get("pytest_args"):
+            words += ["--", *arguments]
+        return " ".join([*fixed, *map(shlex.quote, words)])
+
+    return command
 
 
 def next_command(request: Request, run_first: str = "", add_options: str = "") -> str:

@@ -27,7 +27,7 @@ from sanrig.stages.discovery import discover, start_residents
 from sanrig.stages.history_file import load_history, save_history
 from sanrig.stages.partitioning import take_share
 from sanrig.stages.preparation import Prepared
-from sanrig.stages.reproduce import reproduce_command
+from sanrig.stages.reproduce import reproducer
 
 if TYPE_CHECKING:
     from sanrig.stages.pools import PoolCheck
@@ -37,7 +37,7 @@ def test(prepared: Prepared, cancelled: threading.Event, known: Baseline) -> Non
     request, build, profile = prepared.request, prepared.build, prepared.build.profile
     executor = open_executor(prepared, request.report_dir / "logs", cancelled)
     context = executor.context
-    results = Results(profile.name, partial(reproduce_command, request, profile), baseline.BaselineMatcher(known).has)
+    results = Results(profile.name, reproducer(request, profile), baseline.BaselineMatcher(known).has)
     if profile.coverage:
         coverage.reset(context)
     with _pool_check(context) as pools:
@@ -96,7 +96,7 @@ def _run_again(first: RunContext, selected: Sequence[Suite], tests: Set[str] | N
     if tests is not None:
         pattern = "|".join(f"^{re.escape(test)}$" for test in tests)
         suites = select(suites, replace(request, pattern=pattern, rerun_failed=False), set(), tests)
-    results = Results(profile.name, partial(reproduce_command, first.request, profile), lambda _: False)
+    results = Results(profile.name, reproducer(first.request, profile), lambda _: False)
     _run_to_the_end(suites, residents, executor, results, history)
     session.final_sweep(context, results)
 

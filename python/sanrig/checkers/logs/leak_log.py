@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from sanrig.core.errors import CannotVouch
@@ -53,7 +54,12 @@ def _frame(return_address: int, modules: list[tuple[int, int, str]]) -> Frame:
 
 def parse_python_leaks(text: str) -> Iterator[Report]:
     """Parse the log of `inside/leaks/evidence.py`, which has one JSON object a line."""
-    return (_report(LoggedLeak(**record)) for record in _records(text) if "kind" in record)
+    for record in _records(text):
+        if "kind" in record:
+            others = record.pop("other_tests", ())
+            report = _report(LoggedLeak(**record))
+            yield report
+            yield from (replace(report, test=test) for test in others)
 
 
 def unchecked_in_python(text: str) -> tuple[str, ...]:

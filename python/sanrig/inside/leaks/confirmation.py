@@ -14,8 +14,9 @@ from os.path import basename
 
 from .blame import ambiguity_note, culprits, history_stacks
 from .counts import Counts, every_object
+from .evidence import log_leak, log_leaks
 from .growth import GrowthCheck
-from .heap import Block, BlockOrigin, report_blocks
+from .heap import Block, BlockOrigin, leak_of
 from .history import WatchedObject, record
 from .leak_check import ActiveLeakCheck
 from .loading import IS_FREE_THREADED
@@ -80,19 +81,23 @@ class Confirmation:
         Many suspects mostly share one leak, which the first few will prove.
         """
 
+        def want_survivors(serial: int) -> None:
+            self._check.collect()
+            self._helper.want_survivors(serial)
+
         def run() -> None:
             serial = self._helper.serial()
             run_once()
-            self._check.collect()
-            self._helper.want_survivors(serial)
+            want_survivors(serial)
 
         self._helper.want_none()
         serial = self._helper.serial()
         self._check.nearby_counts, self._check.is_first_repeat = None, True
-        run()
+        run_once()
         self._check.is_first_repeat = False
         if may_hurry and test not in self._check.drifting and test not in self._check.over_releasing:
             return False
+        want_survivors(serial)
         if self._growth:
             self._growth.repeat(test, run)
         counts = Counts(self._heap, [])
@@ -127,17 +132,16 @@ class Confirmation:
         lost, say = self._lost(leaked), self._check.say
         if with_histories:
             self._add_histories([each for each in lost if each.is_leak and each.site.type])
-        for each in lost:
-            if each.is_leak:
-                report_blocks("leak", each.test, each.site, each.latest)
-            elif each.is_repeated:
+        log_leaks(leak_of(each.test, each.site, each.latest, "certain") for each in lost if each.is_leak)
+        for each in (each for each in lost if not each.is_leak):
+            if each.is_repeated:
                 text = f"A leak outside the project's code, in {_library(each.site)}, was left out."
                 say("unchecked", "", text)
                 say("library-allocation", each.test, text)
             elif tests_installed_packages():
                 say("library-allocation", each.test, f"{_library(each.site)} lost a block once, as set-up does.")
             elif own_frames(each.site.native):  # one-time set-up leaks only if the project's own code lost the block
-                report_blocks("leak", each.test, each.site, each.latest, "seen once")
+                log_leak(leak_of(each.test, each.site, each.latest, "seen once"))
             else:
                 say("library-allocation", each.test, "A block was lost once, outside the project's code.")
         # What another test's lost block holds is part of that leak.

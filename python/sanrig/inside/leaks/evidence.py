@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterable, Sequence
+from itertools import groupby, takewhile
 from typing import Literal, NamedTuple, TypedDict
 
 from .. import config
@@ -78,13 +78,19 @@ def _package_of(stacks: Sequence[LoggedStack]) -> str:
     return f"It is in the package {re.split('[./]', name)[0]}." if is_installed else ""
 
 
-def log_leak(leak: LoggedLeak) -> None:
+def log_leaks(leaks: Iterable[LoggedLeak]) -> None:
+    """Log the leaks. Neighbours that differ only in their test share a line, since stacks are long."""
+    for _, (first, *others) in groupby(leaks, key=lambda leak: leak._replace(test=None)):
+        log_leak(first, [leak.test for leak in others])
+
+
+def log_leak(leak: LoggedLeak, other_tests: Sequence[str | None] = ()) -> None:
     # sanrig's frames, and those that called them, say nothing.
     python = list(takewhile(lambda frame: not frame[0].startswith(config.HERE), leak.python))
     note = leak.note
     if tests_installed_packages():
         note = f"{_package_of(leak.stacks)} {note}".strip()
-    _log(**leak._replace(python=python, note=note)._asdict())
+    _log(**leak._replace(python=python, note=note)._asdict(), other_tests=other_tests)
 
 
 def _log(**record: object) -> None:

@@ -17,7 +17,7 @@ from types import FunctionType
 from typing import Any
 
 from .. import config
-from .evidence import EvidenceName, LeakKind, LoggedAmount, LoggedLeak, LoggedStack, log_leak, report_unchecked
+from .evidence import EvidenceName, LoggedAmount, LoggedLeak, LoggedStack, report_unchecked
 from .loading import IS_FREE_THREADED, LABEL, CheckFailed, load_helper
 from .names import forget_attribute_names, name_of
 from .ownership import Native, Python, mappings, own_frames
@@ -263,12 +263,10 @@ def _take(path: str) -> str:
     return text
 
 
-def report_blocks(
-    kind: LeakKind, test: str | None, site: BlockOrigin, blocks: list[Block], evidence: EvidenceName = "certain"
-) -> None:
+def leak_of(test: str | None, site: BlockOrigin, blocks: list[Block], evidence: EvidenceName) -> LoggedLeak:
     everything = [*blocks, *(held for block in blocks for held in block.held)]
     stacks = [LoggedStack("ALLOCATED", site.native), *site.history]
     if site.taken_at:
         stacks.insert(0, LoggedStack("TAKEN_AT", site.taken_at))
     amount = LoggedAmount(type=site.type, bytes=sum(block.size for block in everything), blocks=len(everything))
-    log_leak(LoggedLeak(kind, test, evidence, stacks, site.python, site.note, leak=amount))
+    return LoggedLeak("leak", test, evidence, stacks, site.python, site.note, leak=amount)

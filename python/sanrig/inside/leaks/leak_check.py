@@ -17,7 +17,8 @@ from typing import Any
 from ..protocol import ModeName, Say
 from . import whole_process
 from .counts import SINGLETONS, Counts, ProjectObjects, fill_attribute_cache
-from .heap import Block, Heap, report_blocks
+from .evidence import log_leak
+from .heap import Block, Heap, leak_of
 from .loading import IS_FREE_THREADED, CheckFailed
 from .ownership import own_frames, tests_installed_packages
 
@@ -167,9 +168,11 @@ class ActiveLeakCheck(LeakCheck):
 
     def _prepared(self, objects: list[Any]) -> list[Any]:
         if self._mode == "confirm":
+            self.project_counts.drift()
             for thing in objects:
                 if not self.heap.helper.tag_of_object(thing):
                     self.add_count_margin(thing)
+            self.project_counts.skip()  # the margins are no drift of the test's
         elif sys.version_info < (3, 12):
             gc.collect(1)  # or old garbage, freed during the test, would release None
         return objects
@@ -250,7 +253,7 @@ class ActiveLeakCheck(LeakCheck):
                 own[self.tests[block.tag], block.quick_stack].append(block)
         for (test, _), blocks in own.items():  # all that there will be to show, if they do not leak again
             if len(blocks) >= whole_process.MANY_BLOCKS or not tests_installed_packages():
-                report_blocks("leak", test, self.heap.site(blocks[0]), blocks, "suspect")
+                log_leak(leak_of(test, self.heap.site(blocks[0]), blocks, "suspect"))
         suspects = {self.tests[block.tag] for block in leaked if block.tag} | self.over_releasing
         for test in self.tests[1:]:
             if test in suspects:

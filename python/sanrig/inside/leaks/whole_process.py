@@ -13,8 +13,8 @@ from collections import defaultdict
 from typing import Any, NoReturn
 
 from .. import config
-from .evidence import EvidenceName, owe_check, record_process, report_unchecked
-from .heap import Block, BlockOrigin, Heap, report_blocks
+from .evidence import EvidenceName, log_leak, owe_check, record_process, report_unchecked
+from .heap import Block, BlockOrigin, Heap, leak_of
 from .loading import IS_FREE_THREADED, CheckFailed
 from .one_run import CountsOfOneRun
 from .ownership import has_loaded_own_code, is_foreign_call, is_own_line, own_frames, tests_installed_packages
@@ -155,7 +155,7 @@ class ProcessCheck:
         for site, blocks in by_site.items():
             evidence = _evidence(site, len(blocks))
             if evidence:
-                report_blocks("leak", self._test, site, blocks, evidence)
+                log_leak(leak_of(self._test, site, blocks, evidence))
 
 
 def _evidence(site: BlockOrigin, count: int) -> EvidenceName | None:
@@ -179,4 +179,4 @@ def report_start_up(heap: Heap, leaked: list[Block], test: str | None = "") -> N
         if not block.tag and block.is_direct and own_frames(block.quick_stack[:4]):
             by_stack[block.quick_stack].append(block)
     for blocks in by_stack.values():
-        report_blocks("leak", test and "", heap.site(blocks[0]), blocks, "seen once")
+        log_leak(leak_of(test and "", heap.site(blocks[0]), blocks, "seen once"))
