@@ -151,6 +151,38 @@ def test_a_job_is_judged_by_its_one_run(user):
     user.sanrig("leaks", "--leaks", "growth", "--", "./job").expect(0)
 
 
+def test_blocks_that_pass_between_many_threads_are_counted_exactly(user):
+    source = """
+        #include <pthread.h>
+        #include <stdlib.h>
+        enum { kThreads = 100, kRounds = 200, kBlocks = 50 };  // more threads than have counters of their own
+        static pthread_barrier_t barrier;
+        static void *passed[kThreads][kBlocks], *kept[kThreads][kRounds];
+        static int keeps;
+        static void* work(void* number) {
+          for (long round = 0, own = (long)number; round < kRounds; round++) {
+            for (int i = 0; i < kBlocks; i++) passed[own][i] = malloc(500);
+            pthread_barrier_wait(&barrier);
+            for (int i = 0; i < kBlocks; i++) free(passed[(own + 1) % kThreads][i]);
+            if (keeps) kept[own][round] = malloc(1000);
+            pthread_barrier_wait(&barrier);
+          }
+          return 0;
+        }
+        int main(int count, char** words) {
+          pthread_t threads[kThreads];
+          keeps = count > 1;
+          pthread_barrier_init(&barrier, 0, kThreads);
+          for (long i = 0; i < kThreads; i++) pthread_create(threads + i, 0, work, (void*)i);
+          for (long i = 0; i < kThreads; i++) pthread_join(threads[i], 0);
+        }
+    """
+    assert user.write({"passing.c": source}).shell("cc -g -pthread passing.c -o passing") == 0
+    (finding,) = user.sanrig("leaks", "--leaks", "growth", "--repeat", 1, "--", "./passing", "keep").expect(3).findings
+    assert finding["location"]["line"] == 12
+    user.sanrig("leaks", "--leaks", "growth", "--repeat", 1, "--", "./passing").expect(0)
+
+
 def test_threads_that_are_never_joined(user):
     source = """
         #include <pthread.h>

@@ -2,10 +2,11 @@
 
 import math
 import random
+from array import array
 
 import pytest
 
-from sanrig.inside.growth.table import COUNT_BITS, amount_of, blocks_of
+from sanrig.inside.growth.table import COUNT_BITS, add_rows, amount_of, blocks_of
 from sanrig.inside.growth.trend import Trend, measured_span, trend
 
 
@@ -53,3 +54,11 @@ def test_a_counter_keeps_both_its_signs():
     for amount, blocks in [(0, 0), (96, 1), (-96, -1), (4096, -3), (-8, 5), (1 << 36, 1 << 24)]:
         counter = (amount << COUNT_BITS) + blocks
         assert (amount_of(counter), blocks_of(counter)) == (amount, blocks)
+
+
+def test_the_counters_of_threads_add_up_though_each_has_wrapped_around():
+    chance = random.Random(1)
+    totals = [chance.randrange(-(1 << 62), 1 << 62) for _ in range(100)]
+    rows = [[chance.getrandbits(64) for _ in totals] for _ in range(5)]
+    rows.append([(total - sum(column)) % (1 << 64) for total, *column in zip(totals, *rows, strict=True)])
+    assert add_rows([array("Q", row).tobytes() for row in rows]).tolist() == totals

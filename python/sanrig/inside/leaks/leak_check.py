@@ -169,13 +169,16 @@ class ActiveLeakCheck(LeakCheck):
     def _prepared(self, objects: list[Any]) -> list[Any]:
         if self._mode == "confirm":
             self.project_counts.drift()
-            for thing in objects:
-                if not self.heap.helper.tag_of_object(thing):
-                    self.add_count_margin(thing)
+            self._add_margins(objects)
             self.project_counts.skip()  # the margins are no drift of the test's
         elif sys.version_info < (3, 12):
             gc.collect(1)  # or old garbage, freed during the test, would release None
         return objects
+
+    def _add_margins(self, objects: list[Any]) -> None:
+        for thing in objects:
+            if not self.heap.helper.tag_of_object(thing):
+                self.add_count_margin(thing)
 
     def _judge_counts(self, test: str) -> None:
         if self.project_counts.drift():
