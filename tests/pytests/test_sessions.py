@@ -91,6 +91,24 @@ FILES = {
             case.leaks = True
             return tests
     """,
+    "many/test_many.py": """
+        import ext, os, pytest
+        @pytest.fixture(autouse=True)
+        def counted(n):
+            with open(os.environ["RUNS"], "a") as file: print(n, file=file)
+        @pytest.mark.parametrize("n", range(30))
+        def test_leaks(n): ext.lose()
+    """,
+    "mixins/test_mixin.py": """
+        import ext, unittest
+        class TestShared:
+            def test_it(self): self.assertTrue(self.value)
+        class TestAlone:
+            def test_it(self): assert True
+        class Case(TestShared, unittest.TestCase):
+            value = 1
+        class Other(TestAlone, unittest.TestCase): pass
+    """,
     "checker/test_dies.py": """
         import ext, gc, os
         def test_spoils_the_check(): gc.get_objects = lambda: os._exit(0)
@@ -216,6 +234,20 @@ def test_what_load_tests_adds_runs_once(package):
         "added/test_cases.py::Case::test_it": "passed",
         "added/test_cases.py::load_tests::Case.test_it[2]": "finding",
     }
+
+
+def test_a_mixin_that_needs_unittest_runs_only_in_its_subclasses(package):
+    assert {name.split("::")[1] for name in package.test("--", "mixins").expect(0).statuses} == {
+        "TestAlone",
+        "Case",
+        "Other",
+    }
+
+
+def test_many_tests_with_one_leak_run_once_more_each(package, tmp_path):
+    run = package.test("--", "many", env={"RUNS": str(tmp_path / "runs")}).expect(3)
+    assert {(kind, function, len(tests)) for kind, function, *tests in run.blamed} == {("leak", "lose", 30)}
+    assert (tmp_path / "runs").read_text().split().count("29") == 2
 
 
 def test_a_test_file_that_another_of_its_name_hides_fails(package):

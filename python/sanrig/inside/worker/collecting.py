@@ -6,6 +6,7 @@ import os
 import unittest
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import pytest
@@ -21,7 +22,7 @@ VENDORED = {
 
 
 class UnittestTests:
-    """Adds the tests that only `python -m unittest` would find."""
+    """Adds the tests that only `python -m unittest` would find, and leaves out its mixins."""
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Module | None:
         has_usual_names = parent.config.getini("python_files") == ["test_*.py", "*_test.py"]
@@ -33,10 +34,10 @@ class UnittestTests:
             return PackageLoader.from_parent(parent, path=file_path)
         return None
 
-    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: object) -> LoadTests | None:
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: object) -> list[LoadTests] | None:
         if name == "load_tests" and isinstance(collector, pytest.Module) and LoadTests.accepts(obj):
-            return LoadTests.from_parent(collector, name=name)
-        return None
+            return [LoadTests.from_parent(collector, name=name)]
+        return [] if name.startswith("Test") and _is_unittest_mixin(obj) else None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -88,6 +89,16 @@ class ProjectFiles:
         if os.path.exists(imported) and not os.path.samefile(imported, collector.path):
             error = f"import file mismatch: {imported} has the same module name. Rename one, or add __init__.py files."
             outcome.force_result(pytest.CollectReport(collector.nodeid, "failed", error, []))
+
+
+def _is_unittest_mixin(thing: object) -> bool:
+    """Return whether a class holds tests that work only in its subclasses, since they call TestCase's assertions."""
+    if not isinstance(thing, type) or issubclass(thing, unittest.TestCase):
+        return False
+    methods = (method for method in vars(thing).values() if isinstance(method, FunctionType))
+    lacking = {name for method in methods for name in method.__code__.co_names if not hasattr(thing, name)}
+    calls_assertions = any(name.startswith("assert") and hasattr(unittest.TestCase, name) for name in lacking)
+    return calls_assertions and any(issubclass(kind, unittest.TestCase) for kind in type.__subclasses__(thing))
 
 
 def _may_hold_cases(path: Path) -> bool:
