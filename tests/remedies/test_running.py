@@ -161,3 +161,24 @@ def test_valgrind_takes_a_large_frame_and_a_fork_beside_a_thread(project):
     """
     run = project.write({"t.c": source, "Makefile": "all: t\ncheck: t ; ./t"}).test("-p", "valgrind").expect(3)
     assert run.blamed == {("leak", "lose", "t")}
+
+
+def test_a_scan_of_the_stack_is_no_finding_and_not_clean(project):
+    source = """
+        long sum;
+        __attribute__((noinline)) ATTRIBUTE void scan(void** end) {
+          for (void** word = __builtin_frame_address(0); word < end; word++) sum += *word == (void*)0x5A5A5A5A;
+        }
+        __attribute__((noinline)) void overflow(void** words, int count) { sum += words[count] == 0; }
+        int main(int argc, char** argv) {
+          void* volatile first[2] = {(void*)0x5A5A5A5A};
+          if (argc > 1) overflow((void**)first, argc); else scan((void**)argv);
+          return !sum;
+        }
+    """
+    lists = "add_executable(t t.c)\nadd_test(scans t)\nadd_test(overflows t bug)"
+    run = project.cmake(lists, {"t.c": source.replace("ATTRIBUTE", "")}).test("-k", "scans").expect(4)
+    assert not run.findings and "scan at t.c:3 scans the stack" in run.output
+    assert project.test("-k", "overflows").expect(3).blamed == {("stack-buffer-overflow", "overflow", "overflows")}
+    project.write({"t.c": source.replace("ATTRIBUTE", "__attribute__((no_sanitize_address))")})
+    project.test("-k", "scans").expect(0)

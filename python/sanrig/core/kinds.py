@@ -123,6 +123,7 @@ class SetAsideKind(OpenEnum):
     FLAKY = "flaky"
     REMEDIED = "remedied"
     LIBRARY_SET_UP = "library-set-up"
+    STACK_SCAN = "stack-scan"
 
     # Seen only in a run that sanrig arranged differently from the project
     OTHER_RUN = "other-run"

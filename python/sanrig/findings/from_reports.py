@@ -10,6 +10,7 @@ from typing import TypeVar
 from sanrig.core.frozen import frozen
 from sanrig.core.kinds import FindingKind, SetAsideKind, StackKind
 from sanrig.core.model import Finding, Frame, Leak, Location, Problem, SetAside, Stack
+from sanrig.findings import stack_scan
 from sanrig.findings.blame import Blamer
 from sanrig.findings.fingerprint import code_digests, fingerprint
 from sanrig.findings.fingerprint_v1 import v1_id
@@ -66,6 +67,7 @@ class FindingBuilder:
         stacks = {stack for report in reports for stack in report.stacks}
         frames = {frame for stack in stacks for frame in stack.frames[:FRAME_LIMIT]}
         symbols, failure = self._symbolizer.try_symbolize(frames)
+        problems = [Problem(failure, "Check that it runs, or take it off PATH.")] if failure else []
         counted, suspected, undecided, set_aside, unchecked = [], [], [], [], []
         for report in map(_once_for_all_tests(partial(self._resolve, symbols=symbols), _with_test), reports):
             tests = (report.test,) if report.test else ()
@@ -83,13 +85,15 @@ class FindingBuilder:
                 set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _OUTSIDE.format(report.kind), tests))
             elif report.kind is FindingKind.REFERENCE_LEAK and is_cythons_own(report.stacks):
                 set_aside.append(SetAside(SetAsideKind.OUTSIDE_PROJECT, _CYTHONS_OWN, tests))
+            elif scanner := stack_scan.scanner_in(report, self.sources):
+                set_aside.append(SetAside(SetAsideKind.STACK_SCAN, stack_scan.REASON, tests))
+                problems.append(stack_scan.scan_problem(scanner))
             elif self._is_library_set_up(report):
                 set_aside.append(set_up_entry(report.stacks[0].frames))
             else:
                 counted.append(report)
         if not find_symbolizer():
             unchecked.append("Stacks have no functions or lines: install llvm (llvm-symbolizer) or binutils.")
-        problems = [Problem(failure, "Check that it runs, or take it off PATH.")] if failure else []
         findings = self._findings(counted)
         found = {finding.id for finding in findings}
         problems += [self._undecided_problem(each) for each in self._findings(undecided) if each.id not in found]

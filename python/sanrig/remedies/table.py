@@ -59,7 +59,8 @@ def _may_be_collected_early(finding: Finding) -> bool:
 
 def _may_need_real_stack(seen: Symptoms) -> bool:
     has_symptom = seen.has_failed or any(map(_may_be_collected_early, seen.findings))
-    return has_symptom and seen.sources_have(_WALKS_ITS_STACK)
+    has_met_a_guard = has_symptom and seen.logs_have("AddressSanitizer: stack-buffer-")  # so it scans the real stack
+    return has_symptom and not has_met_a_guard and seen.sources_have(_WALKS_ITS_STACK)
 
 
 def _is_null_access(finding: Finding) -> bool:
