@@ -1,11 +1,12 @@
 """The stages before the tests: check the host, build, and verify what was built."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build import build_logs
+from sanrig.build.inventory import Artifact
 from sanrig.build.missing import what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
@@ -106,11 +107,13 @@ def _build(workspace: Workspace, system: BuildSystem, bare: RunEnv) -> None:
         raise
 
 
-def _finding_builder(request: Request, copies: Mapping[Path, Path], bare: RunEnv) -> FindingBuilder:
+def _finding_builder(
+    request: Request, copies: Mapping[Path, Path], bare: RunEnv, artifacts: Iterable[Artifact] = ()
+) -> FindingBuilder:
+    by_build_id = {each.binary.build_id: each.path for each in artifacts if each.binary.has_debug_info}
+    symbolizer = Symbolizer(shared_folder(cache_dir(request)) / "symbols", by_build_id)
     sources = Sources(request.directory, request.build_dir, copies)
-    return FindingBuilder(
-        Symbolizer(shared_folder(cache_dir(request)) / "symbols"), sources, suppression_rules(bare, request.settings)
-    )
+    return FindingBuilder(symbolizer, sources, suppression_rules(bare, request.settings))
 
 
 @contextmanager
@@ -128,7 +131,7 @@ def verified(request: Request, build: Build, bare: RunEnv) -> Prepared:
     for event in verify_build(build):
         emit(event)
     _audit_release(build, request.settings, emit)
-    finding_builder = _finding_builder(request, build.copies, bare)
+    finding_builder = _finding_builder(request, build.copies, bare, build.all_artifacts)
     env = environment_for(build, bare, suppression_rules(bare, request.settings))
     return Prepared(request, build, env, finding_builder)
 

@@ -32,6 +32,15 @@ _LINK_GUARD = [sys.executable, "-P", "-m", "sanrig.build.injection.link_guard"]
 _USUAL_NAMES = {"gcc": ("gcc", "g++"), "clang": ("clang", "clang++")}
 _LANGUAGES = ("C", "CXX", "CUDA")
 _STEPS = ("COMPILER", "LINKER")
+# pybind11 and others strip after the link. This keeps the symbols, and copies the file if -o asks for another.
+_STRIP = """#!/bin/sh
+copy=
+for word; do
+  if [ "$previous" = -o ]; then copy=$word; elif [ -f "$word" ]; then original=$word; fi
+  previous=$word
+done
+[ -z "$copy" ] || [ "$copy" -ef "$original" ] || cp "$original" "$copy"
+"""
 
 
 def policy(flags: FlagSet, toolchain: Toolchain | None = None) -> FlagPolicy:
@@ -98,7 +107,7 @@ def _write_scripts(
 ) -> str:
     """Write the launcher's script and the wrappers. Return the launcher's path."""
     write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
-    _write_script(folder / "strip", ("true",))  # pybind11 and others strip after the link
+    write_executable(folder / "strip", _STRIP)
     for path, command in wrappers.items():
         _write_script(path, (str(folder / "launch"), *command))
     for name in ("cmake", "ctest", "ninja"):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -36,9 +36,12 @@ class SymbolizerFailed(CannotVouch):
 class Symbolizer:
     """Symbolizes each module's new addresses in one process, and caches the answers by path and build id."""
 
-    def __init__(self, cache_dir: Path | None = None) -> None:
+    def __init__(self, cache_dir: Path | None = None, by_build_id: Mapping[str, Path] | None = None) -> None:
+        """`by_build_id` has binaries with debug information, which stand in for their stripped copies."""
+        self._by_build_id = by_build_id or {}
         self._cache_dir = cache_dir
         self._modules: dict[str, tuple[str, Symbols]] = {}
+        self._readable: dict[str, str] = {}  # the file that has each module's symbols
         self._lock = threading.Lock()
 
     def symbolize(self, frames: Iterable[Frame]) -> dict[Frame, tuple[Frame, ...]]:
@@ -71,15 +74,23 @@ class Symbolizer:
         if not tool or not os.path.isfile(module):
             return {}
         if module not in self._modules:
-            key = digest(module, _identity(module), tool)
+            self._readable[module] = self._unstripped(module)
+            key = digest(self._readable[module], _identity(self._readable[module]), tool)
             stored = self._cache_dir and recall(self._cache_dir / f"{key}.json", key)
             self._modules[module] = key, dict(stored or [])
         key, symbols = self._modules[module]
         if missing := sorted(offsets - symbols.keys()):
-            symbols.update(_ask(tool, module, missing))
+            symbols.update(_ask(tool, self._readable[module], missing))
             if self._cache_dir:
                 remember(self._cache_dir / f"{key}.json", key, list(symbols.items()))
         return symbols
+
+    def _unstripped(self, module: str) -> str:
+        with suppress(binary.DamagedBinary):
+            facts = binary.read(Path(module)) if self._by_build_id else None
+            if facts and facts.build_id and not facts.has_debug_info:
+                return str(self._by_build_id.get(facts.build_id, module))
+        return module
 
 
 def _identity(module: str) -> object:
