@@ -77,3 +77,17 @@ def test_tests_that_can_be_collected_only_where_they_are_installed(project):
     assert run.statuses == {"p/tests/test_e.py::test_it": "passed", "p/tests/test_e.py::test_fails": "failed"}
     broken = project.write({"tests/test_broken.py": "import no_such_module"}).test("-p", "debug")
     assert (broken.code != 0, broken.statuses) == (True, {"tests/test_broken.py": "failed"})
+
+
+@pytest.mark.slow
+def test_a_checkout_gets_its_generated_c_and_what_setup_py_imports(project):
+    files = {
+        "setup.py": """
+            import pybind11, setuptools
+            setuptools.setup(name="mini", py_modules=[], ext_modules=[setuptools.Extension("mini", ["mini.c"])])
+        """,
+        "mini.pyx": "def answer(): return 1",
+        "test_mini.py": "import mini\ndef test_it(): assert mini.answer() == 1",
+    }
+    assert "needs pybind11" in project.write(files).test("--leaks", "off").expect(0).output
+    project.write({"mini.pyx": "def answer(): return 2"}).test("--leaks", "off").expect(1)

@@ -9,10 +9,11 @@ from typing import Any
 
 from sanrig.build.interpreter import Venv
 from sanrig.build.project import Project
-from sanrig.build.systems.package import wheel_trace
-from sanrig.build.tree import Tree
+from sanrig.build.systems.package import undeclared, wheel_trace
+from sanrig.build.tree import StepFailed, Tree
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
+from sanrig.core.events import Remark
 from sanrig.core.frozen import frozen
 
 _DEFAULT_SYSTEM = {"requires": ["setuptools", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
@@ -36,21 +37,33 @@ class Backend:
     env: Mapping[str, str]
     defines: Mapping[str, str]
     jobs: int
+    cython_files: Sequence[Path]  # that have no generated C
 
     @property
     def tree(self) -> Tree:
         return self.venv.tree
 
     @property
+    def _is_copy(self) -> bool:
+        return self.source != self.project.root
+
+    @property
     def _name(self) -> str:
         return str(build_system(self.project)["build-backend"])
+
+    @property
+    def _system(self) -> dict[str, Any]:
+        """[build-system], with Cython if a file has yet to be translated. Many a setup.py uses it if it is there."""
+        system = build_system(self.project)
+        lacks_cython = self.cython_files and "cython" not in str(system["requires"]).lower()
+        return {**system, "requires": [*system["requires"], "Cython"]} if lacks_cython else system
 
     def install_requirements(self) -> None:
         """Install the build requirements.
 
         The environment is kept where it can be, because new copies of its headers would compile everything again.
         """
-        tree, system = self.tree, build_system(self.project)
+        tree, system = self.tree, self._system
 
         def create() -> bool:
             tree.announce("Installing the build requirements")
@@ -73,9 +86,25 @@ class Backend:
 
     def build_wheel(self, folder: Path) -> str:
         """Build the wheel into `folder`, and return its file name."""
+        for arguments in undeclared.translations(self.project.root, self.cython_files) if self._is_copy else ():
+            self._run_hook([str(self.venv.python), "-m", "cython", *arguments], str(self.source))
         return str(self._call("build_wheel", str(folder), self._config_settings()))
 
     def _call(self, hook: str, *arguments: object) -> Any:
+        """Call a hook of the backend. If it fails to import an undeclared requirement, install that and try again."""
+        added = set()
+        while True:
+            try:
+                return self._call_once(hook, *arguments)
+            except StepFailed as failure:
+                requirement = undeclared.requirement_for(failure.output)
+                if not requirement or requirement in added:
+                    raise
+            added.add(requirement)
+            self.tree.emit(Remark(f"[{self.tree.profile}] The build needs {requirement}, so sanrig installs it."))
+            self.venv.install("Installing the build requirements", [requirement])
+
+    def _call_once(self, hook: str, *arguments: object) -> Any:
         from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller
 
         path = build_system(self.project).get("backend-path")
