@@ -73,9 +73,59 @@ def test_the_last_line_leaves_out_a_test_whose_tool_is_absent(project):
     assert project.shell(output.splitlines()[-1].strip()) == 0
 
 
-def test_loose_files_get_a_command_that_works(project):
-    project.write({"a.c": "#ifdef A_TEST\nint main(void) {}\n#endif"})
-    assert project.shell(project.test().expect(2).output.splitlines()[-1].strip()) == 0
+def test_test_programs_need_no_build_file(project):
+    files = {
+        "stack.h": STACK["stack.h"],
+        "stack.c": STACK["stack.c"] + "#ifdef STACK_TEST\nint main(void) {}\n#endif",
+        "tests/use.c": STACK["use.c"].replace("4", "5"),
+        "example.c": "int main(void) { return 1; }",
+    }
+    run = project.write(files).test().expect(3)
+    assert (run.blamed, run.statuses["test-stack"]) == ({(*OVERFLOW, "test-tests-use")}, "passed")
+    assert "--build-command replaces it" in project.write({"windows.c": "#error"}).test().expect(4).output
+
+
+def test_a_tool_that_only_the_default_goal_needs_may_be_missing(project):
+    makefile = "all: manual use\nmanual: ; absent-tool\nuse: use.o stack.o\ncheck: use ; ./use $(N)"
+    assert "bin/absent-tool" in project.write(STACK | {"Makefile": makefile}).test().expect(0).unchecked
+    assert project.test("-D", "N=5").expect(3).blamed == {(*OVERFLOW, "use 5")}
+    project.write({"Makefile": makefile.replace("absent-tool", "false")}).test().expect(4)
+
+
+def test_a_default_goal_that_prints_help_gives_way_to_all(project):
+    makefile = "help: ; @echo try all\nall: use\nuse: use.o stack.o\ntest: ; ./use 5"
+    assert project.write(STACK | {"Makefile": makefile}).test().expect(3).blamed == {(*OVERFLOW, "use 5")}
+
+
+def test_documents_that_lack_a_tool_are_left_out(project):
+    lists = """
+        option(MINI_BUILD_DOCS "" ON)
+        if(MINI_BUILD_DOCS)
+          find_package(AbsentSphinx REQUIRED)
+        endif()
+        add_executable(use use.c stack.c)
+        add_test(use use)
+    """
+    for _ in range(2):
+        assert "MINI_BUILD_DOCS=OFF" in project.cmake(lists, STACK).test().expect(0).unchecked
+    assert "AbsentSphinxConfig.cmake" in project.test("-D", "MINI_BUILD_DOCS=ON").expect(4).output
+
+
+def test_meson_documents_that_lack_a_tool_are_left_out(project):
+    script = """
+        project('mini', 'c')
+        if get_option('docs')
+          find_program('absent-tool')
+        endif
+        test('t', executable('t', 'use.c', 'stack.c'))
+    """
+    project.write(STACK | {"meson.build": script, "meson_options.txt": "option('docs', type: 'boolean')"})
+    assert "docs=false" in project.test().expect(0).unchecked
+
+
+def test_a_stripped_copy_of_a_program_still_has_its_lines(project):
+    makefile = "use: use.o stack.o\ncheck: use ; strip -o small use && objcopy --strip-all small && ./small 5"
+    assert project.write(STACK | {"Makefile": makefile}).test().expect(3).blamed == {(*OVERFLOW, "small 5")}
 
 
 @pytest.mark.parametrize(
@@ -88,6 +138,9 @@ def test_loose_files_get_a_command_that_works(project):
         ('meson.build:2:6: ERROR: Dependency "glib-2.0" not found', "libglib2.0-dev"),
         ('Can\'t exec "autopoint": No such file or directory', "autopoint"),
         ("/bin/sh: 1: bison: not found", "bison"),
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'tidy'", "tidy"),
+        ("configure: error: Please check that zlib is installed", "zlib1g-dev"),
+        ("configure: error: zlib is too new", None),
         ("t.c:1:10: fatal error: own.h: No such file or directory", None),
     ],
 )
@@ -137,3 +190,13 @@ def test_it_is_said_when_the_tests_reach_little_of_the_code(project):
     project.cmake(f"{text}\ntarget_compile_definitions(t PRIVATE F=${{F}})", files)
     assert "only 1 of its 6 source files" in project.test("-D", "F=f5").expect(0).unchecked
     assert "Most of the code" not in project.test("-D", "F=f2").expect(0).unchecked
+
+    project.write({"tests/CMakeLists.txt": "find_package(AbsentUnit)"})
+    project.cmake(f"{text}\ntarget_compile_definitions(t PRIVATE F=${{F}})\nadd_subdirectory(tests)")
+    assert "AbsentUnit is missing" in project.test("-D", "F=f2").expect(0).unchecked
+    assert "AbsentUnit is missing" in project.test("-D", "F=f5").expect(4).output
+
+
+def test_tests_that_are_off_for_lack_of_a_package_name_it(project):
+    lists = 'message(STATUS "Could NOT find Criterion (missing: CRITERION_LIBRARY)")'
+    assert "install libcriterion-dev && sanrig test ." in project.cmake(lists).test().expect(4).output

@@ -12,7 +12,7 @@ from sanrig.build.tree import Tree
 _TEST_SWITCH = re.compile(r"(?i)(?<!la)test|developer")
 _NEGATIVE = re.compile(r"(?i)disable|skip|without|(^|_)no_")
 _TRUTH = dict.fromkeys(("ON", "1", "TRUE", "YES"), True) | dict.fromkeys(("OFF", "0", "FALSE", "NO"), False)
-_OPTIONAL_PART = re.compile(r"(?i)(^|_)(docs?|documentation|examples?|samples?|bench(mark)?s?)($|_)")
+_OPTIONAL_PART = re.compile(r"(?i)(^|[_-])(docs?|documentation|man(pages)?|examples?|samples?|bench(mark)?s?)($|[_-])")
 _CONDITION = re.compile(r"(?im)^\s*if\s*\(\s*(?:\$\{)?(\w+)\}?\s*\)")
 _MISSING_PACKAGE = re.compile(r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"')
 
@@ -33,6 +33,17 @@ def test_switches(tree: Tree, root: Path) -> list[tuple[str, str]]:
 
 def no_tests_hint(tree: Tree, root: Path) -> str:
     return "\n".join(filter(None, ["Register tests with add_test(), or give --test-command.", preset_hint(root)]))
+
+
+def is_optional_part(name: str, is_set: bool) -> bool:
+    """Whether flipping this switch leaves out documents, examples or benchmarks."""
+    return (
+        bool(_OPTIONAL_PART.search(name)) and is_set != bool(_NEGATIVE.search(name)) and not _TEST_SWITCH.search(name)
+    )
+
+
+def optional_parts(tree: Tree) -> dict[str, str]:
+    return {name: "OFF" if is_set else "ON" for name, is_set in _switches(tree) if is_optional_part(name, is_set)}
 
 
 def optional_parts_hint(tree: Tree, output: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ _FIRST_ERROR = re.compile(
     re.MULTILINE,
 )
 _CACHE_ENTRY = re.compile(r"^([\w.+-]+):(\w+)=(.*?)\r?$", re.MULTILINE)
+_CONFIGURED = re.compile(rb"-- Configuring done|Build targets in project")
 _NEXT_STEP = re.compile(r"\[\d+/\d+\]|ninja: build stopped|-- Configuring incomplete")
 
 
@@ -78,6 +80,11 @@ class Tree:
             return {name: value for name, kind, value in entries if kind in types}
         return {}
 
+    @property
+    def configure_log(self) -> Path:
+        """The output of the latest step in which CMake or Meson configured the project. A build may do that too."""
+        return self.path / "logs" / "last-configure.log"
+
     def announce(self, text: str) -> None:
         self.emit(StageStarted(self.profile, text))
 
@@ -88,16 +95,20 @@ class Tree:
         log = self.path / "logs" / (re.sub(r"\W+", "-", what.lower().removeprefix("the ")) + ".log")
         log.parent.mkdir(exist_ok=True)
         command = Command(tuple(map(str, argv)), cwd or self.path, env)
-        steps = ProgressReader()
+        steps, has_configured = ProgressReader(), False
         with log.open("wb") as file:
 
             def record(chunk: bytes) -> None:
+                nonlocal has_configured
+                has_configured = has_configured or _CONFIGURED.search(chunk) is not None
                 file.write(chunk)
                 if step := steps.latest(chunk):
                     self.emit(Progress(step))
 
             file.write(f"$ {command}\n".encode(errors="replace"))
             outcome = supervise(spawn(command), record, lambda: None)
+        if has_configured:
+            shutil.copyfile(log, self.configure_log)
         if outcome.code:
             raise StepFailed(what, log.read_text(errors="replace").partition("\n")[2], log.resolve(), hint, self)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build import systems
+from sanrig.build.missing import absent_for_tests
 from sanrig.build.result import Build
 from sanrig.core.events import Event, Reached
 from sanrig.core.kinds import SetAsideKind
@@ -80,9 +81,19 @@ def check_reached(executor: Executor, found: Found, suites: Sequence[Suite], res
     for event in events:
         context.emit(event)
     if _are_whole(found.suites, suites) and not results.fails_run:
-        text = little_reached(build, executor.jobs, [suite.name for suite in suites])
-        if text:
-            context.unchecked(text)
+        _check_enough_reached(context, little_reached(build, executor.jobs, [suite.name for suite in suites]))
+
+
+def _check_enough_reached(context: RunContext, left_out: str) -> None:
+    """State what the tests leave out. If that is most of the code for lack of a package, the real tests never ran."""
+    absent = absent_for_tests(context.build.tree)
+    if left_out:
+        context.unchecked(left_out)
+    if absent and left_out:
+        message = "The project was configured without a package for its tests, and the rest reach little of the code."
+        context.emit(Problem(message, absent.hint, next_command(context.request, absent.command)))
+    elif absent:
+        context.unchecked(f"Tests that need a package which the configure step did not find. {absent.hint}")
 
 
 def _absent_programs(context: RunContext, suites: Sequence[Suite]) -> Iterator[Problem]:

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sanrig.build import build_logs
-from sanrig.build.missing import what_is_missing
+from sanrig.build.missing import absent_for_tests, installed_state, look_again_after_install, what_is_missing
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.search import unregistered
 from sanrig.build.search.identify import candidates, project_of
 from sanrig.build.systems import kind_named
 from sanrig.build.systems.protocols import BuildSystem
-from sanrig.build.tree import StepFailed
+from sanrig.build.tree import StepFailed, Tree
 from sanrig.build.workspace import Workspace, cache_dir, open_workspace
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
-from sanrig.core.events import Emit, Remark
+from sanrig.core.events import Emit, Remark, Unchecked
 from sanrig.core.frozen import frozen
 from sanrig.core.profile import Profile
 from sanrig.settings import Request
@@ -69,7 +69,7 @@ class Chooser:
             return self.remembered()
         known = self._recall()
         first = known or BuildStrategy(self.project)
-        opened = self._open(first)
+        opened = self._configured(first)
         if _has_tests(opened) or (known and (not are_needed or self._may_guess(opened))):
             self._announce(first)
             return opened
@@ -80,6 +80,32 @@ class Chooser:
         if not strategy and are_needed:
             raise no_tests_error
         return self.remembered()
+
+    def _configured(self, strategy: BuildStrategy) -> OpenedBuild:
+        """Open and configure the build. If that lacks a package, try without the parts that no test needs."""
+        opened = self._open(strategy)
+        look_again_after_install(opened.workspace.tree)
+        try:
+            opened.system.configure()
+        except StepFailed as failure:
+            if self._left_out or not what_is_missing(self.project, failure.output):
+                raise
+            parts = kind_named(strategy.project.kind).optional_parts(opened.workspace)
+            parts = {name: value for name, value in parts.items() if name not in self._given}
+            files.remember(self._parts_file, self._key + installed_state(), parts)
+            if not parts or not self._works(strategy, [], _is_configurable):
+                self._parts_file.unlink()
+                raise
+            return self._open(strategy)
+        return opened
+
+    @property
+    def _left_out(self) -> dict[str, str]:
+        return dict(files.recall(self._parts_file, self._key + installed_state()) or {})
+
+    @property
+    def _given(self) -> set[str]:
+        return {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
 
     def _may_guess(self, opened: OpenedBuild) -> bool:
         """Whether the last search settled for tests that no runner knows, and those are still there."""
@@ -93,7 +119,7 @@ class Chooser:
         problem = kind_named(self.project.kind).tests.no_tests(
             Build(self.project, self.profile, self.toolchain, workspace.tree)
         )
-        failures: list[CannotVouch] = []
+        failures = _absent_package(workspace.tree)
         strategy = next(self._strategies(switches, failures, _has_tests), None)
         # If a switch fails, as for lack of GoogleTest, or if there are several, a guess could leave the real tests out.
         likeliest = _likeliest(switches)
@@ -145,12 +171,12 @@ class Chooser:
             yield from replace(self, project=other)._strategies(switches, failures, has_tests, with_others=False)
 
     def _switches(self, system: BuildSystem) -> list[Switch]:
-        given = {name.partition(":")[0] for name in (*self.request.settings.defines, *self.profile.defines)}
-        return [switch for switch in system.test_switches() if switch[0] not in given]
+        return [switch for switch in system.test_switches() if switch[0] not in self._given]
 
     def _works(self, strategy: BuildStrategy, failures: list[CannotVouch], has_tests: Check) -> bool:
         try:
-            return has_tests(self._open(strategy))
+            opened = self._open(strategy)
+            works = has_tests(opened)
         except CannotVouch as failure:
             how = f"-D {'='.join(strategy.switch)}" if strategy.switch else f"--kind {strategy.project.kind}"
             missing = what_is_missing(self.project, failure.output) if isinstance(failure, StepFailed) else None
@@ -158,12 +184,16 @@ class Chooser:
             message = f"sanrig tried {how}. {failure.message}\n{f'{hint} {failure.hint}'.strip()}"
             failures.append(CannotVouch(message, run_first=command))
             return False
+        if strategy.switch and not works:
+            failures += _absent_package(opened.workspace.tree)
+        return works
 
     def _open(self, strategy: BuildStrategy) -> OpenedBuild:
         request, kind = self.request, kind_named(strategy.project.kind)
-        if strategy.switch:
-            defines = dict([strategy.switch]) | request.settings.defines
-            request = replace(request, settings=replace(request.settings, defines=defines))
+        added = self._left_out if strategy.project == self.project else {}
+        added |= [strategy.switch] if strategy.switch else []
+        if added:
+            request = replace(request, settings=replace(request.settings, defines=added | request.settings.defines))
         workspace = open_workspace(
             request, strategy.project, self.profile, self.toolchain, kind.needs_python, self.emit
         )
@@ -181,6 +211,11 @@ class Chooser:
             )
         if project.root != (self.request.settings.root or project.directory).resolve():
             self.emit(Remark(f"[{name}] Building the project in {project.root.relative_to(project.directory)}"))
+        if project == self.project and self._left_out:
+            options = " ".join(f"-D {option}={value}" for option, value in self._left_out.items())
+            self.emit(
+                Unchecked(name, f"What {options} leaves out. sanrig added that, since a package for it is missing.")
+            )
         if strategy.switch:
             self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(strategy.switch)}"))
 
@@ -199,10 +234,24 @@ class Chooser:
         return cache_dir(self.request) / f"choice-{self.profile.name}.json"
 
     @cached_property
+    def _parts_file(self) -> Path:
+        return self._file.with_suffix(".parts")
+
+    @cached_property
     def _key(self) -> str:
         settings, project = self.request.settings, self.project
         top_file = files.signature(project.root / kind_named(project.kind).files)
         return files.digest(project, settings.kind, settings.defines, settings.preset, self.profile.defines, top_file)
+
+
+def _absent_package(tree: Tree) -> list[CannotVouch]:
+    absent = absent_for_tests(tree)
+    return [CannotVouch(absent.hint, run_first=absent.command)] if absent else []
+
+
+def _is_configurable(opened: OpenedBuild) -> bool:
+    opened.system.configure()
+    return True
 
 
 def _has_tests(opened: OpenedBuild) -> bool:

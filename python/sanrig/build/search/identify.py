@@ -1,12 +1,12 @@
 """Tells which kind of project a folder holds."""
 
 import re
-import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from sanrig.build.project import Project, is_side_folder
-from sanrig.build.search.unregistered import builds_by_itself, runner_scripts
+from sanrig.build.search.unregistered import guess_build
 from sanrig.build.sources.copier import is_build_folder
 from sanrig.build.systems import KINDS, kind_named
 from sanrig.core.errors import UsageError
@@ -21,9 +21,10 @@ def identify(directory: Path, settings: Settings) -> Project:
     if project := next(candidates(directory, settings), None):
         return project
     root = (settings.root or directory).resolve()
-    scripted = project_of("command", directory, root)  # with nothing to build beforehand
-    if not settings.kind and not _nested_roots(root, settings) and any(map(builds_by_itself, runner_scripts(scripted))):
-        return scripted
+    bare = project_of("command", directory, root)
+    command = None if settings.kind or _nested_roots(root, settings) else guess_build(bare)
+    if command is not None:
+        return replace(bare, guessed_build=command)
     raise UsageError(f"{root} has no {_wanted(settings)}.", _advice(root, settings))
 
 
@@ -84,16 +85,4 @@ def _advice(root: Path, settings: Settings) -> str:
         return f"These folders in it hold a project: {', '.join(nested[:12])}. Name one, or set 'root' in sanrig.toml."
     if (root / "pyproject.toml").is_file() or (root / "setup.py").is_file():
         return 'If this package does build native code, put kind = "package" in sanrig.toml.'
-    return f"Name the project's top folder, or give --build-command and --test-command.{_example(root)}"
-
-
-def _example(root: Path) -> str:
-    """Spell out the command for a few C files of which one is a test program, perhaps behind a macro."""
-    texts = {path.name: path.read_text(errors="replace") for path in sorted(root.glob("*.c"))}
-    mains = [text for text in texts.values() if re.search(r"(?m)^int main\b", text)]
-    if len(mains) != 1:
-        return ""
-    macros = re.findall(r"(?m)^# *if(?:def | defined\W+)(\w*TEST\w*)", mains[0])[:1]
-    build = shlex.join(["cc", *(f"-D{name}" for name in macros), *texts, "-lm", "-o", "unit-tests"])
-    command = ["sanrig", "test", str(root), "--build-command", build, "--test-command", "./unit-tests"]
-    return f" For these files:\n  {shlex.join(command)}"
+    return "Name the project's top folder, or give --build-command and --test-command."

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sanrig.build.inventory import candidates
 from sanrig.build.project import Project
+from sanrig.build.search import loose_sources
 from sanrig.build.sources.leftovers import is_binary
 from sanrig.build.tree import Tree
 
@@ -24,6 +25,14 @@ _COMPILES = re.compile(_CODE + r"(\$\{?(CC|CXX)\b|\b(g?cc|[cg]\+\+) )")
 _NEEDS_ARGUMENTS = re.compile(r"\$\{?1\b|argv\[1\]|required=True")
 _LINKED = re.compile(r"(?m)^build (\S+)[^:\n]*: (?:\w+_EXECUTABLE_LINKER|c(?:pp)?_LINKER)")
 _TEST_TARGET = re.compile(r"(?m)^build CMakeFiles/(check|tests?|run[-_]?tests)[ :].*CUSTOM_COMMAND")
+
+
+def guess_build(project: Project) -> str | None:
+    """Return the command that builds a project with no build file: empty if its test script does that itself."""
+    if any(map(builds_by_itself, runner_scripts(project))):
+        return ""
+    is_package = bool(project.pyproject) or (project.root / "setup.py").is_file()
+    return None if is_package else loose_sources.build_command(project.root)
 
 
 def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:

@@ -13,6 +13,7 @@ from sanrig.build.systems.cmake.ctest_discovery import CTest
 from sanrig.build.systems.protocols import Kind
 from sanrig.build.workspace import Workspace
 from sanrig.core import files
+from sanrig.core.events import Remark
 from sanrig.core.frozen import frozen
 from sanrig.core.model import Problem
 from sanrig.core.platforms import HOST
@@ -27,7 +28,7 @@ class OwnBuild:
     def __init__(self, workspace: Workspace) -> None:
         workspace.require_plain_compilers("a command of your own")
         self._workspace, self._tree = workspace, workspace.tree
-        self._command = workspace.request.settings.build_command or ""
+        self._command = workspace.request.settings.build_command or workspace.project.guessed_build
         self._copy = workspace.source_copy()
 
     def configure(self) -> None:
@@ -46,12 +47,16 @@ class OwnBuild:
         """
         self.configure()
         self._tree.announce("Building")
+        hint = ""
+        if self._workspace.project.guessed_build:
+            self._tree.emit(Remark(f"[{self._tree.profile}] There is no build file, so sanrig runs: {self._command}"))
+            hint = "That command was a guess. --build-command replaces it."
         root = self._copy.root
         env = {**self._workspace.env, **self._workspace.defines, "PWD": str(root)}
         self._tree.state("built").unlink(missing_ok=True)
         self._copy.discard_outputs(keep_objects=True)
         with self._copy.building(), never_stale(self._tree):
-            self._tree.run("The build", _in_shell(self._command), env, cwd=root)
+            self._tree.run("The build", _in_shell(self._command), env, root, hint)
         files.remember(self._tree.state("built"), "", True)
 
     def result(self) -> Build | None:

@@ -28,7 +28,9 @@ from sanrig.inside.launcher.journal import stamp
 from sanrig.runners.meson import MAIN, MesonTest
 from sanrig.settings import Settings
 
+_MESON = (sys.executable, "-P", "-m", "mesonbuild.mesonmain")
 _BUILD_TYPES = {"Debug": "debug", "Release": "release", "RelWithDebInfo": "debugoptimized", "MinSizeRel": "minsize"}
+_SWITCH_TYPES = ("boolean", "combo", "feature")
 _READS_SOURCES = re.compile(rb"run_command|\.(exists|is_file|is_dir)\(")
 _DEFAULT_OPTIONS = re.compile(rb"default_options\s*:\s*[\[{].*?[\]}]", re.DOTALL)
 
@@ -58,7 +60,7 @@ class Meson:
         return [
             (str(entry["name"]), flips[entry["value"]])
             for entry in options
-            if entry["type"] in ("boolean", "combo", "feature")
+            if entry["type"] in _SWITCH_TYPES
             and entry["value"] in flips
             and ":" not in str(entry["name"])
             and _turns_tests_on(entry)
@@ -97,9 +99,8 @@ class Meson:
         owned.discard(self._tree.native)  # neither an option nor a program of the last configuration may live on
         package = find_spec("mesonbuild")
         share_bytecode(self._tree, sys.executable, *((package and package.submodule_search_locations) or ()))
-        meson = (sys.executable, "-P", "-m", "mesonbuild.mesonmain")
         folders = (self._tree.native, self._workspace.project.root)
-        self._tree.run("The configure step", [*meson, "setup", "--backend=ninja", *options, *folders], self._env)
+        self._tree.run("The configure step", [*_MESON, "setup", "--backend=ninja", *options, *folders], self._env)
         return True
 
     def _follow_commands(self) -> None:
@@ -137,6 +138,20 @@ def _turns_tests_on(option: Mapping[str, object]) -> bool:
     return says_so or advice.turns_tests_on(str(option["name"]), is_set)
 
 
+def _optional_parts(workspace: Workspace) -> dict[str, str]:
+    """Ask Meson for the options in the sources, since a setup that has failed leaves no list of them."""
+    script = workspace.project.root / "meson.build"
+    done = capture(Command((*_MESON, "introspect", "--buildoptions", str(script)), workspace.tree.path, workspace.env))
+    options = [] if done.returncode else json.loads(done.stdout.splitlines()[-1])
+    off = {True: "false", "enabled": "disabled"}
+    switches = (entry for entry in options if entry["section"] == "user" and entry["type"] in _SWITCH_TYPES)
+    return {
+        entry["name"]: off[entry["value"]]
+        for entry in switches
+        if entry["value"] in off and advice.is_optional_part(entry["name"], is_set=True)
+    }
+
+
 class MesonTests:
     """The `TestSource` of a Meson project."""
 
@@ -156,4 +171,4 @@ def _is_root(folder: Path) -> bool:
     return path.is_file() and re.search(rb"(?m)^[^#\n]*\bproject\s*\(", path.read_bytes()) is not None
 
 
-KIND = Kind("meson.build", _is_root, Meson, MesonTests())
+KIND = Kind("meson.build", _is_root, Meson, MesonTests(), optional_parts=_optional_parts)

@@ -48,4 +48,6 @@ class Kind:
     is_likely: Callable[[Path], bool] = lambda root: True  # asked only when the user names no kind
     needs_python: bool = False
     builds_in_a_copy: bool = False  # of the sources, because it writes among them
+    # The options that leave out documents, examples and benchmarks. It is asked after the configure step has failed.
+    optional_parts: Callable[[Workspace], dict[str, str]] = lambda workspace: {}
     is_searched: bool = True  # configuring is a step of its own, after which it can tell whether it has tests

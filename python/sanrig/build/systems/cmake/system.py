@@ -131,4 +131,10 @@ def _forgets_enable_testing(project: Project) -> bool:
     return not enables and re.search(rb"(?im)^\s*(add_test|\w+_discover_tests|gtest_add_tests)\s*\(", text) is not None
 
 
-KIND = Kind("CMakeLists.txt", lambda root: (root / "CMakeLists.txt").is_file(), CMake, ctest_discovery.CTest())
+KIND = Kind(
+    "CMakeLists.txt",
+    lambda root: (root / "CMakeLists.txt").is_file(),
+    CMake,
+    ctest_discovery.CTest(),
+    optional_parts=lambda workspace: advice.optional_parts(workspace.tree),
+)

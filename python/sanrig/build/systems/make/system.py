@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sanrig.build import build_logs
 from sanrig.build.freshness import never_stale
+from sanrig.build.missing import COMMAND_NOT_FOUND, what_is_missing
 from sanrig.build.result import Build
 from sanrig.build.sources.copy import SourceCopy
 from sanrig.build.steps import Steps
@@ -20,9 +21,11 @@ from sanrig.build.systems.runner_file import listing_file
 from sanrig.build.tree import StepFailed
 from sanrig.build.workspace import Workspace
 from sanrig.core import files
+from sanrig.core.events import Unchecked
 from sanrig.core.model import Problem
 from sanrig.runners.make import failed_targets
 
+_HELP_GOALS = ("help", "usage", "info")
 _UNITS = (".c", ".cc", ".cpp", ".cxx")
 
 
@@ -113,21 +116,38 @@ class GoalBuilder:
 
     @cached_property
     def _default_goal(self) -> str:
+        return "all" if self._only_prints_help else self._first_goal
+
+    @cached_property
+    def _first_goal(self) -> str:
         return self._make.values(self._copy.root, "$(.DEFAULT_GOAL)")[0]
+
+    @cached_property
+    def _only_prints_help(self) -> bool:
+        return self._first_goal in _HELP_GOALS and self._make.has_recipe(self._copy.root, "all")
 
     def _build_default(self) -> None:
         self._tree.announce("Building")
+        goals = ["all"] if self._only_prints_help else []
         try:
             with self._copy.building(), never_stale(self._tree):
-                self._make.build("The build", self._copy.root, self._workspace.jobs)
+                self._make.build("The build", self._copy.root, self._workspace.jobs, *goals)
         except StepFailed as failure:
             # A test that fails is for the test run to report.
             if not self._workspace.is_for_tests or Steps.load(self._tree).failed:
                 raise
-            if not self._note_tests(failed_targets(failure.output)):
+            if not self._note_tests(failed_targets(failure.output)) and not self._goes_on_without_tool(failure):
                 raise
         else:
             self._note_tests([])
+
+    def _goes_on_without_tool(self, failure: StepFailed) -> bool:
+        """Leave it to the test goals to build what they need, if a tool is missing. It is often one for the manual."""
+        missing = what_is_missing(self._workspace.project, failure.output)
+        if not missing or COMMAND_NOT_FOUND not in failure.output or not goals_by_folder(self._make, self._copy.root):
+            return False
+        self._tree.emit(Unchecked(self._tree.profile, f"What only the default goal builds. {missing.hint}"))
+        return True
 
     def _note_tests(self, failed: list[str]) -> bool:
         """If the build ran a program that generates no source code, remember the targets that must be made again."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sanrig.build import freshness
 from sanrig.build.interpreter import Venv
+from sanrig.build.missing import SYSTEM_PATHS
 from sanrig.build.project import Project
 from sanrig.build.sources.mirror import Mirror, sources_through_links
 from sanrig.build.steps import Steps, failed_parts, take_journal
@@ -15,9 +16,9 @@ from sanrig.build.systems.cmake import driver
 from sanrig.build.systems.package import rust, wheel_trace
 from sanrig.build.systems.package.backend import Backend, build_system, builds_out_of_source
 from sanrig.build.systems.package.opened import OpenedFiles, watch_opens
+from sanrig.build.systems.package.undeclared import untranslated
 from sanrig.build.systems.package.wheel_inputs import (
     INPUTS_VERSION,
-    SYSTEM_PATHS,
     WheelInputs,
     content_digest,
     may_be_found_by_pattern,
@@ -102,7 +103,7 @@ class WheelBuilder:
             source = self._copy.path
         if any(path.name == "Cargo.toml" for path in self._sources):
             env |= rust.cargo_variables(self.tree, self.space.profile, self.space.toolchain, source)
-        return Backend(self.project, source, self.venv, env, self.defines, self.space.jobs)
+        return Backend(self.project, source, self.venv, env, self.defines, self.space.jobs, untranslated(self._sources))
 
     def _forget_settings(self) -> None:
         """Remove the options and variables that CMake and Meson keep from their first run. Compiled objects stay."""

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sanrig.build.missing import SYSTEM_PATHS
 from sanrig.core import files
 from sanrig.inside.launcher.journal import stamp
 
@@ -17,8 +18,6 @@ _VOLATILE = re.compile(
     r"_|(OLD)?PWD|SHLVL|COLUMNS|LINES|(COLOR)?TERM(_.*)?|TMUX.*|WINDOWID|DISPLAY|.*SAN_OPTIONS"
     r"|(SSH|XDG_SESSION|DBUS|VSCODE|SANRIG|PYTEST)_.*|GITHUB_(ACTION.*|ENV|OUTPUT|PATH|STATE|STEP_SUMMARY)"
 )
-# A build's own checks look for what is installed, and these change with that.
-SYSTEM_PATHS = ("/usr/include", "/usr/local/include", "/etc/ld.so.cache")
 _SANRIG_FILES = ("sanrig.toml", "sanrig-baseline.toml", "sanrig-timings.json")
 _LARGEST_DIGESTED = 8 << 20
 
