@@ -110,8 +110,9 @@ def _learn(tree: Tree, known: _LastBuild) -> None:
     made = take_journal(tree, steps)
     own = f"{tree.path.resolve()}{os.sep}"
     read = dict(steps.compiled)
+    real = files.real_paths()
     for output, paths in steps.linked.items():  # a build system links again for the files that it made itself
-        read[output] = [*read.get(output, ()), *(p for p in paths if not os.path.realpath(p).startswith(own))]
+        read[output] = [*read.get(output, ()), *(path for path in paths if not real(path).startswith(own))]
     now = _stamps(path for paths in read.values() for path in paths)
     changed_at = {path: _time_of(path, "st_ctime_ns") for path in now if now[path] != known.read.get(path)}
     for output, paths in read.items() if changed_at else ():

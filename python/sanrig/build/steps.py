@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,7 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
     """Move the journal's entries into `steps`. Returns when each of their outputs was made, in nanoseconds."""
     written = sorted((path.stat().st_mtime_ns, path) for path in journal_folder(tree).glob("*"))
     made = {}
+    absolute = cache(os.path.join)  # most objects read the same headers
     steps.failed, steps.compiles_plainly = {}, {}
     for time, path in written:
         for kind, folder, subject, text in journal_entries(path.read_bytes()):
@@ -102,10 +104,9 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
                 continue
             steps.remedied.pop(subject, None)
             if kind is StepKind.COMPILED_BY_NINJA:
-                depfile = Path(folder, text)
-                kind, text = StepKind.COMPILED, os.fsdecode(depfile.read_bytes()) if depfile.is_file() else ""
+                kind, text = StepKind.COMPILED, _depfile_text(os.path.join(folder, text))
             if kind is StepKind.COMPILED:
-                steps.compiled[subject] = [os.path.join(folder, name) for name in journal.prerequisites(text)]
+                steps.compiled[subject] = [absolute(folder, name) for name in journal.prerequisites(text)]
                 steps.failed.pop(next(iter(steps.compiled[subject]), ""), None)  # it worked with other flags
             else:
                 steps.linked[subject] = list(dict.fromkeys(_link_inputs(text.split("\n"), folder, subject)))
@@ -118,6 +119,12 @@ def take_journal(tree: Tree, steps: Steps) -> dict[str, int]:
         with suppress(OSError):
             path.unlink()
     return made
+
+
+def _depfile_text(path: str) -> str:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return os.fsdecode(file.read())
+    return ""
 
 
 def failed_parts(steps: Steps, tree: Tree) -> dict[str, str]:

@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +85,17 @@ def encode_like(before: bytes, text: str) -> bytes:
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
+def real_paths() -> Callable[[str], str]:
+    """Return an `os.path.realpath` for many files in few folders, which resolves each folder once."""
+    real_folder = cache(os.path.realpath)
+
+    def real(path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+
+    return real
 
 
 def signature(path: str | Path) -> str:

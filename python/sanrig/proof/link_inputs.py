@@ -1,8 +1,9 @@
 """Checks each object that was linked into the project's binaries, since some may lack instrumentation."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -50,13 +51,17 @@ def _examine(build: Build, signature: str) -> LinkInputs:
     artifacts = {artifact.path.name: artifact for artifact in build.all_artifacts}
     links = {Path(out): paths for out, paths in steps.linked.items() if Path(out).name in artifacts}
     copy = Mirror(build.project.root, build.tree.path / "source")
-    inputs = {_existing(path, copy) for paths in links.values() for path in paths}
-    plain = {_describe_if_plain(path, build) for path in inputs if _is_the_projects(path, build)} - {""}
+    real = partial(_existing, copy=copy, real=files.real_paths())
+    tree, tops = os.path.join(build.tree.path.resolve(), ""), _project_folders(build)
+    inputs = (
+        path for path in {real(path) for paths in links.values() for path in paths} if path.startswith((tree, *tops))
+    )
+    plain = {_describe_if_plain(Path(path), build, was_built_here=path.startswith(tree)) for path in inputs} - {""}
     failed = {os.path.basename(name): first_error(error, 3) for name, error in failed_parts(steps, build.tree).items()}
     own_heap = [
         output.name
         for output, paths in links.items()
-        if OWN_NEW in artifacts[output.name].markers and any(_has_own_heap(_existing(path, copy)) for path in paths)
+        if OWN_NEW in artifacts[output.name].markers and any(_has_own_heap(Path(real(path))) for path in paths)
     ]
     return LinkInputs(signature, sorted(plain), failed, own_heap, list(_describe_remedies(steps)))
 
@@ -74,23 +79,25 @@ def _describe_remedies(steps: Steps) -> Iterator[str]:
             yield remedy.unchecked.format(", ".join(names[:_MEMBERS_NAMED]) + more)
 
 
-def _existing(path: str, copy: Mirror) -> Path:
+def _existing(path: str, copy: Mirror, real: Callable[[str], str]) -> str:
     """Return the real path of a link input. The links around a package's copy are gone by now."""
-    return Path(os.path.realpath(path if os.path.exists(path) else next(copy.originals([path]))))
+    return real(path if os.path.exists(path) else next(copy.originals([path])))
 
 
-def _is_the_projects(path: Path, build: Build) -> bool:
+def _project_folders(build: Build) -> list[str]:
+    """Return the folders that hold the project's own files, each with a separator at its end."""
     project = build.project
     repository = next((folder for folder in project.root.parents if (folder / ".git").exists()), project.root)
-    return any(map(path.is_relative_to, (project.directory, project.root, repository, build.tree.path.resolve())))
+    return [os.path.join(folder, "") for folder in (project.directory, project.root, repository)]
 
 
-def _describe_if_plain(path: Path, build: Build) -> str:
-    if not build.profile.instruments or not path.is_file() or SOURCE.fullmatch(path.name) or build.artifact(path):
+def _describe_if_plain(path: Path, build: Build, was_built_here: bool) -> str:
+    is_artifact = path.suffix != ".o" and build.artifact(path)
+    if not build.profile.instruments or not path.is_file() or SOURCE.fullmatch(path.name) or is_artifact:
         return ""
     if ".so" in path.suffixes or path.suffix == ".dylib":
         return path.name if _is_plain_library(path, build) else ""
-    plain = list(islice(_plain_objects(path, build), _MEMBERS_NAMED + 1))
+    plain = list(islice(_plain_objects(path, build, was_built_here), _MEMBERS_NAMED + 1))
     if not plain:
         return ""
     language = next(filter(None, (each.language for each in plain)), "")
@@ -107,8 +114,7 @@ def _is_plain_library(path: Path, build: Build) -> bool:
     return facts is not None and set(facts.instrumented).isdisjoint(build.profile.instruments)
 
 
-def _plain_objects(path: Path, build: Build) -> Iterator[ObjectFile]:
-    was_built_here = path.is_relative_to(build.tree.path.resolve())
+def _plain_objects(path: Path, build: Build, was_built_here: bool) -> Iterator[ObjectFile]:
     for each in objects_in(path):
         # Only ELF objects record their flags, and simple code needs no checks.
         is_trusted = was_built_here and not each.is_elf and not each.language

@@ -3,14 +3,13 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 
 from sanrig.checkers.options import VARIABLES
 from sanrig.core.masking import Secrets
 from sanrig.core.profile import Profile
-from sanrig.engine.results import Reproduce
 from sanrig.settings import Request
 
 # The options that change what is built or found.
@@ -20,7 +19,7 @@ _CARRIED = (
 )
 
 
-def reproducer(request: Request, profile: Profile) -> Reproduce:
+def reproducer(request: Request, profile: Profile) -> Callable[[Sequence[str], Sequence[str]], str]:
     """Return a function that gives the command for some tests, for a shell in the folder that sanrig started in."""
     variables = (
         f"{name}={shlex.quote(os.environ[name])}" for name in ("CC", "CXX", *VARIABLES.values()) if name in os.environ

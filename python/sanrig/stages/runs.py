@@ -26,7 +26,7 @@ from sanrig.report.summary import Collector, Summary
 from sanrig.report.terminal import Terminal, details
 from sanrig.settings import Request
 from sanrig.settings.profiles import refuse_unchecked_by_accident
-from sanrig.stages import build_findings, preparation, testing
+from sanrig.stages import build_findings, preparation
 from sanrig.stages.last_options import remember_options
 from sanrig.stages.partitioning import folder_in_repository
 from sanrig.stages.reproduce import next_command
@@ -39,6 +39,8 @@ Run = Callable[[threading.Event, Baseline], None]
 
 def test(request: Request, *, compile: bool = True) -> Summary:
     """Build what is stale, run the tests, print and write the reports. Only a `UsageError` is raised."""
+    from sanrig.stages import testing
+
     project = identify(request.directory, request.settings)
     for profile in () if request.archive else request.profiles:
         refuse_unchecked_by_accident(profile, request.settings.profile)
