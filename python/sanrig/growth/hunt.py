@@ -224,7 +224,7 @@ class RunHunt(Hunt):
         if len(self._samples) < 2 or work - self._samples[-1][0] >= work // 256:
             self._samples.append((work, totals))
         if work >= self._next_collection:
-            self._next_collection = work + max(work // 12, 50_000_000)
+            self._next_collection = work + max(work // 10, 100_000_000)
             self._ask_all(Header.COLLECTIONS_ASKED)
 
     def _has_left_daemons(self) -> bool:

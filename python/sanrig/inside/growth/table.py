@@ -25,7 +25,7 @@ _FILE = re.compile(r"counts-(\d+)\.table")
 Header = IntEnum(
     "Header",
     "SITE_COUNT FRAME_COUNT TEXT_SIZE SNAPSHOT_COUNT OVERHEAD HAS_ENDED SEES_HEAP HAS_PYTHON PROGRAM HAS_SEARCHED "
-    "COLLECTIONS_ASKED SEARCHES_ASKED SEARCHES_DONE PID LAST_ROW",
+    "COLLECTIONS_ASKED SEARCHES_ASKED SEARCHES_DONE PID LAST_ROW CREDIT_CHANGES",
     start=0,
 )
 Field = IntEnum(
@@ -148,6 +148,7 @@ class Table:
         start = _SITES_AT + family * _FIELDS
         self._words[start + Field.CREDIT] = stacks
         self._words[start + Field.RISES] = max(self.field(family, Field.RISES), LONG_RISE)
+        self._words[Header.CREDIT_CHANGES] += 1
 
     def calls(self, site: int) -> Calls:
         start = _FRAMES_AT + 3 * self.field(site, Field.FIRST_FRAME)

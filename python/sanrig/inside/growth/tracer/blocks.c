@@ -31,7 +31,7 @@ Slot* slot_of(uintptr_t address) {
 
 size_t size_in(const Slot* slot) {
   if (slot->size != kLongSize) return slot->size;
-  return (size_t)((uint64_t)(slot[1].all & INT32_MAX) << 31 | (slot[2].all & INT32_MAX));
+  return (size_t)((uint64_t)(slot[1].all >> 2) << 30 | slot[2].all >> 2);
 }
 
 static size_t release_slot(Slot* slot) {
@@ -42,14 +42,16 @@ static size_t release_slot(Slot* slot) {
   return size;
 }
 
-void* note_any_block(void* block, size_t size, void* caller, int64_t key, int is_tiny) {
+void* note_any_block(void* block, size_t size, void* caller, uint64_t instruction, int is_tiny) {
   if (!block || !table || is_paused) return block;
   uintptr_t address = (uintptr_t)block;
   Region* region = region_of(address);
   if (!region && !(region = add_region(address))) return block;
   Slot* slot = slot_for(region, address, is_tiny);
   if (slot->all && !slot->is_size) release_slot(slot);  // it was freed in a way that is not seen
-  uint32_t site = site_of_key(key, kHeap, caller, size);
+  uint64_t tag = tag_of(caller, size, instruction);     // first, so that credit which comes meanwhile outdates it
+  uint32_t site = site_for(kHeap, caller, size);
+  if (site != kUnknownSite && !table->sites[site].family && table->sites[site].credit <= 0) remember_site(tag, site);
   int is_long = size >= kLongSize;
   Slot filled = {.site = site,
                  .size = is_long ? kLongSize : (uint32_t)size,
@@ -57,8 +59,8 @@ void* note_any_block(void* block, size_t size, void* caller, int64_t key, int is
                  .is_special = is_long || table->sites[site].family};
   slot->all = filled.all;
   if (is_long) {
-    slot[1].all = (uint32_t)((uint64_t)size >> 31) | 1u << 31;
-    slot[2].all = (uint32_t)size | 1u << 31;
+    slot[1].all = (uint32_t)((uint64_t)size >> 30) << 2 | kIsSize;
+    slot[2].all = (uint32_t)size << 2 | kIsSize;
   }
   add_to_site(site, (int64_t)size, 1);
   if (!count_event(size)) pulse();

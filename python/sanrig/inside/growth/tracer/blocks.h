@@ -16,15 +16,19 @@ enum {
   kLongSize = (1 << kSizeBits) - 1
 };
 
-// A block of kLongSize or more has its size in the next two slots, 31 bits in each, with `is_size` set.
+// A block of kLongSize or more has its size in the next two slots, 30 bits in each, with `is_size` set.
+// Fields fill the word from its lowest bit, as on every little-endian machine.
 typedef union {
   uint32_t all;
   struct {
-    uint32_t site : kSiteBits, size : kSizeBits, offset : 2;
-    uint32_t is_special : 1;  // it is long, or its site has a family
     uint32_t is_marked : 1, is_size : 1;
+    uint32_t is_special : 1;  // it is long, or its site has a family
+    uint32_t offset : 2;      // the same bits as in its address
+    uint32_t size : kSizeBits, site : kSiteBits;
   };
 } Slot;
+
+enum { kIsSize = 2, kIsSpecial = 4, kOffsetMask = 24, kSizeShift = 5, kSiteShift = kSizeShift + kSizeBits };
 
 typedef struct {
   Slot slots[kSlotsInRegion + 2];
@@ -42,8 +46,8 @@ Slot* slot_of(uintptr_t address);
 
 size_t size_in(const Slot* slot);
 
-// `key` is from `key_of`. Returns the block.
-void* note_any_block(void* block, size_t size, void* caller, int64_t key, int is_tiny);
+// Returns the block.
+void* note_any_block(void* block, size_t size, void* caller, uint64_t instruction, int is_tiny);
 
 // Call it before the block is freed, since another thread may get the address at once. Returns its size.
 size_t forget_any_block(void* block);
@@ -57,38 +61,42 @@ static inline size_t index_of(uintptr_t address) { return address >> 5 & (kSlots
 static inline uint32_t offset_of(uintptr_t address) { return address >> 3 & 3; }
 
 static inline Slot* slot_for(Region* region, uintptr_t address, int is_tiny) {
-  return is_tiny ? &region->tiny[offset_of(address)][index_of(address)] : &region->slots[index_of(address)];
+  // A 64-bit allocator keeps tiny blocks among themselves, so the first of them can have the ordinary slot.
+  int is_apart = is_tiny && (offset_of(address) || sizeof(void*) < 8);
+  return (is_apart ? region->tiny[offset_of(address)] : region->slots) + index_of(address);
 }
 
-// A block is tiny if the allocator puts those of its size closer than 32 bytes apart. `place` is its Python line's.
-ALWAYS_INLINE void* note_block(void* block, size_t size, void* caller, uint32_t place, int is_tiny) {
+// A block is tiny if the allocator puts those of its size closer than 32 bytes apart.
+ALWAYS_INLINE void* note_block(void* block, size_t size, void* caller, uint64_t instruction, int is_tiny) {
   uintptr_t address = (uintptr_t)block;
-  int64_t key = key_of(kHeap, caller, size, place);
   uint64_t* row = own_row;
   Region* region = LIKELY(row && !is_paused && block && size < kLongSize) ? region_of(address) : NULL;
   if (LIKELY(region)) {
     Slot* slot = slot_for(region, address, is_tiny);
-    uint32_t id = find_site(key);
-    if (LIKELY(id && table->sites[id].credit <= 0 && !slot->all && count_event(size))) {
-      slot->all = (Slot){.site = id, .size = (uint32_t)size, .offset = offset_of(address)}.all;
+    uint32_t id = recent_site(tag_of(caller, size, instruction));
+    if (LIKELY(id && !slot->all && count_event(0))) {
+      slot->all = id << kSiteShift | (uint32_t)size << kSizeShift | (address & kOffsetMask);
       row[id] += packed((int64_t)size, 1);
       return block;
     }
   }
-  return note_any_block(block, size, caller, key, is_tiny);
+  return note_any_block(block, size, caller, instruction, is_tiny);
+}
+
+static inline int is_common(Slot slot, uintptr_t address) {
+  return slot.all && (slot.all & (kIsSize | kIsSpecial | kOffsetMask)) == (address & kOffsetMask);
 }
 
 // Returns false, having done nothing, if the block needs `forget_any_block`.
 ALWAYS_INLINE int forget_common_block(void* block) {
-  static const Slot kChecked = {.offset = 3, .is_special = 1, .is_size = 1};
   uintptr_t address = (uintptr_t)block;
   uint64_t* row = own_row;
   Region* region = LIKELY(row) ? region_of(address) : NULL;
   if (!LIKELY(region)) return 0;
   Slot* slot = slot_for(region, address, 0);
-  if (!slot->all) slot = slot_for(region, address, 1);
-  Slot seen = *slot, wanted = {.offset = offset_of(address)};
-  if (!LIKELY(seen.all && (seen.all & kChecked.all) == wanted.all && count_event(0))) return 0;
+  if (!LIKELY(is_common(*slot, address))) slot = slot_for(region, address, 1);
+  Slot seen = *slot;
+  if (!LIKELY(is_common(seen, address) && count_event(0))) return 0;
   slot->all = 0;
   row[seen.site] -= packed(seen.size, 1);
   return 1;

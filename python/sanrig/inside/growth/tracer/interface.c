@@ -9,10 +9,10 @@ static void set_hooks(const PythonHooks* hooks) {
   if (table) table->header.has_python = 1;
 }
 
-static void* note_object(void* block, size_t size, void* caller, uint32_t place) {
-  if (LIKELY(size > kTinyObject)) return note_block(block, size, caller, place, 0);
+static void* note_object(void* block, size_t size, void* caller, uint64_t instruction) {
+  if (LIKELY(size > kTinyObject)) return note_block(block, size, caller, instruction, 0);
   forget_any_block(block);  // if malloc has seen it too, it has another slot
-  return note_block(block, size, caller, place, 1);
+  return note_block(block, size, caller, instruction, 1);
 }
 
 static void forget_object(void* block) { forget_block(block); }

@@ -8,7 +8,7 @@
 
 #include "timeline.h"
 
-enum { kNativeFrames = 32, kNameSlots = 1 << 16, kLargeBlock = 1024, kFirstCredit = 64 };
+enum { kBucketBits = 14, kNativeFrames = 32, kNameSlots = 1 << 16, kLargeBlock = 1024, kFirstCredit = 64 };
 
 typedef struct {
   uintptr_t addresses[kNativeFrames];
@@ -17,11 +17,26 @@ typedef struct {
 } Stack;
 
 const PythonHooks* python_hooks;
-uint32_t buckets[1 << kBucketBits];
+uint64_t recent_sites[1 << kRecentBits];
 
+static uint32_t buckets[1 << kBucketBits];
 static Stack stack;  // under the lock, since a coroutine's own stack may be small
 
 static uint64_t mix(uint64_t hash, uint64_t value) { return (hash ^ hash >> 29 ^ value) * 0x9E3779B97F4A7C15ull; }
+
+// Size classes keep the users of one wrapper apart. Large blocks share a class, since an array passes through all
+// sizes.
+static uint64_t size_class(Resource resource, size_t size) {
+  return resource != kHeap ? 32 + resource : size > 256 ? 17 : (size + 15) / 16;
+}
+
+static uint32_t* bucket_of(int64_t key) { return &buckets[mix(0, (uint64_t)key) >> (64 - kBucketBits)]; }
+
+static uint32_t find_site(int64_t key) {
+  uint32_t id = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
+  while (id && table->sites[id].key != key) id = (uint32_t)table->sites[id].next;
+  return id;
+}
 
 static uint64_t hash_of(const char* text) {
   uint64_t hash = 1;
@@ -124,7 +139,10 @@ static int is_stack_due(Site* family, size_t size) {
   return family->credit > 0 && family->credit--;
 }
 
-uint32_t site_of_key(int64_t key, Resource resource, void* caller, size_t size) {
+uint32_t site_for(Resource resource, void* caller, size_t size) {
+  const PythonHooks* python = python_hooks;
+  uint64_t line = python ? python->place() * 0xD6E8FEB86659FD93ull : 0;
+  int64_t key = (int64_t)((uintptr_t)caller ^ size_class(resource, size) << 56 ^ line);
   uint32_t id = find_site(key);
   if (id && table->sites[id].credit <= 0 && (int64_t)size <= table->sites[id].largest) return id;
   int error = errno;

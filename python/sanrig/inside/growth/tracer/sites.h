@@ -4,43 +4,36 @@
 #include "../../leaks/helper/growth/tracer.h"
 #include "table.h"
 
-enum { kBucketBits = 14 };
+enum { kRecentBits = 12 };
 
 extern HIDDEN const PythonHooks* python_hooks;
-extern HIDDEN uint32_t buckets[1 << kBucketBits];
+
+// The heap's families that take no stacks for now, each under a tag. A lookup here touches one cache line.
+extern HIDDEN uint64_t recent_sites[1 << kRecentBits];
 
 // The site to count in. Creates the family, and takes a stack if one is due.
-uint32_t site_of_key(int64_t key, Resource resource, void* caller, size_t size);
+uint32_t site_for(Resource resource, void* caller, size_t size);
 
 // The offset of a name in the table's text. Needs the lock.
 int64_t intern(const char* name);
 
-static inline uint32_t* bucket_of(int64_t key) {
-  return &buckets[(uint64_t)key * 0x9E3779B97F4A7C15ull >> (64 - kBucketBits)];
-}
-
-static inline uint32_t find_site(int64_t key) {
-  uint32_t id = __atomic_load_n(bucket_of(key), __ATOMIC_ACQUIRE);
-  while (!LIKELY(table->sites[id].key == key) && id) id = (uint32_t)table->sites[id].next;
-  return id;
-}
-
-// Size classes keep the users of one wrapper apart. Large blocks share a class, since an array passes through all
-// sizes.
-static inline uint64_t size_class(Resource resource, size_t size) {
-  return resource != kHeap ? 32 + resource : size > 256 ? 17 : (size + 15) / 16;
-}
-
-static inline uint32_t python_line(void) {
+static inline uint64_t python_instruction(void) {
   const PythonHooks* python = python_hooks;
-  return python ? python->place() : 0;
+  return python ? python->instruction() : 0;
 }
 
-// Identifies a family.
-static inline int64_t key_of(Resource resource, void* caller, size_t size, uint32_t place) {
-  return (int64_t)((uintptr_t)caller ^ size_class(resource, size) << 56 ^ place * 0xD6E8FEB86659FD93ull);
+// Sizes of one class may have several tags. New credit changes every tag, and so empties `recent_sites`.
+static inline uint64_t tag_of(void* caller, size_t size, uint64_t instruction) {
+  uint64_t changes = (uint64_t)table->header.credit_changes;
+  return (((uintptr_t)caller ^ instruction ^ (uint64_t)(size + 15) >> 4 << 56) * 0x9E3779B97F4A7C15ull) + changes;
 }
 
-static inline uint32_t site_for(Resource resource, void* caller, size_t size) {
-  return site_of_key(key_of(resource, caller, size, python_line()), resource, caller, size);
+// 0 if the tag is not there.
+static inline uint32_t recent_site(uint64_t tag) {
+  uint64_t id = __atomic_load_n(&recent_sites[tag >> (64 - kRecentBits)], __ATOMIC_RELAXED) ^ tag << kSiteBits;
+  return id < kSites ? (uint32_t)id : 0;
+}
+
+static inline void remember_site(uint64_t tag, uint32_t id) {
+  __atomic_store_n(&recent_sites[tag >> (64 - kRecentBits)], tag << kSiteBits | id, __ATOMIC_RELAXED);
 }

@@ -92,7 +92,8 @@ static void in_child(void) {
                              .sees_heap = header.sees_heap,
                              .has_python = header.has_python,
                              .program = header.program,
-                             .pid = getpid()};
+                             .pid = getpid(),
+                             .credit_changes = header.credit_changes};
     restart_timeline();
   }
   if (parents) unmap_own(parents, sizeof(Table));

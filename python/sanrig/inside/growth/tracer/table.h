@@ -41,6 +41,7 @@ typedef struct {
   int64_t has_ended, sees_heap, has_python, program, has_searched;
   int64_t collections_asked, searches_asked, searches_done;  // sanrig raises the first two
   int64_t pid, last_row;
+  int64_t credit_changes;  // raised after a site has been given credit, here or by sanrig
 } Header;
 
 typedef struct {

@@ -15,8 +15,9 @@
 // Times are in nanoseconds. Snapshots get rarer as the run gets longer, so that the ring covers most of it.
 enum { kShortestGap = 20000, kGapsInRun = 64, kMostEvents = 512 };
 enum {
-  kStackAllowance = 30000000,
-  kStackShare = 40,
+  kStackAllowance = 15000000,
+  kStackShare = 100,
+  kSearchShare = 200,
   kFrameCost = 400,
   kStackCost = 16 * kFrameCost,
   kMostCredit = 4096
@@ -26,7 +27,7 @@ enum { kFirstSearch = 32, kSmallHeap = 100000 };  // rises of one family; blocks
 
 THREAD_LOCAL int64_t events_left;
 static THREAD_LOCAL int64_t events_between, last_pulse;
-static int64_t next_look, next_snapshot, stack_time, next_search, collections_done;
+static int64_t next_look, next_snapshot, stack_time, next_search, search_pause, collections_done;
 
 int64_t read_clock(clockid_t clock) {
   struct timespec now;
@@ -73,9 +74,17 @@ static int grant_credit(const Snapshot* now) {
     if (site->rises > 1 && site->credit < credit) site->credit = credit;
     if (site->rises % kRisesForLeast == 0 && site->credit < kLeastCredit) site->credit = kLeastCredit;
   }
-  if (most_rises < next_search || blocks > kSmallHeap) return 0;
+  table->header.credit_changes++;
+  return most_rises >= next_search && blocks <= kSmallHeap;
+}
+
+// The program may free it all before it ends.
+static void search_early(int64_t time) {
+  if (time < search_pause) return;
+  int64_t began = processor_time();
+  find_holders();
+  search_pause = time + kSearchShare * (processor_time() - began);
   next_search *= 2;
-  return 1;
 }
 
 static void take_snapshot(int is_last) {
@@ -83,7 +92,7 @@ static void take_snapshot(int is_last) {
   int64_t began = processor_time(), time = began - header->overhead;
   if (time >= next_snapshot || is_last) {
     const Snapshot* snapshot = copy_counters(time);
-    if (grant_credit(snapshot) && !header->has_python) find_holders();  // the program may free it all before it ends
+    if (grant_credit(snapshot) && !header->has_python) search_early(time);
     drop_pages(snapshot);
     next_snapshot = time + (time / kGapsInRun > kShortestGap ? time / kGapsInRun : kShortestGap);
     header->overhead += processor_time() - began;
@@ -137,7 +146,7 @@ void pulse(void) {
 void restart_timeline(void) {
   table->header.snapshot_count = table->header.has_ended = 0;
   table->header.overhead = processor_time();
-  next_look = next_snapshot = stack_time = collections_done = events_left = events_between = 0;
+  next_look = next_snapshot = stack_time = search_pause = collections_done = events_left = events_between = 0;
   next_search = kFirstSearch;
 }
 

@@ -55,7 +55,7 @@ static Frame* caller_of(Frame* frame) {
 #endif
 }
 
-static PyCodeObject* code_of(Frame* frame) {
+static inline PyCodeObject* code_of(Frame* frame) {
 #if VERSION >= 13
   return _PyFrame_GetCode(frame);
 #elif VERSION
@@ -65,7 +65,7 @@ static PyCodeObject* code_of(Frame* frame) {
 #endif
 }
 
-static int offset_of(Frame* frame) {
+static inline int offset_of(Frame* frame) {
 #if VERSION >= 11
   return _PyInterpreterFrame_LASTI(frame) * (int)sizeof(_Py_CODEUNIT);
 #elif VERSION
@@ -91,33 +91,34 @@ int python_frames(PythonFrame* frames, int limit) {
   return count;
 }
 
-// By line, because the instruction that makes a call changes as the interpreter specializes it.
-static uint32_t place_at(PyCodeObject* code, int offset) {
-  uint32_t place = (uint32_t)PyCode_Addr2Line(code, offset);
-  place = place * 7919 + (uint32_t)code->co_firstlineno;
-  place = place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_filename);
-  return (place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_name)) | 1u << 31;
-}
-
-static uint32_t place_of(PyThreadState* thread) {
-  static uint64_t cache[1 << 12];  // the upper half checks the key, and the lower half is the place
-  Frame* frame = innermost(thread);
+static inline uint64_t instruction_in(Frame* frame) {
   if (!frame) return 0;
   PyCodeObject* code = code_of(frame);
-  int offset = offset_of(frame);
-  uint64_t key = ((uintptr_t)code ^ (uint64_t)offset << 47 ^ (uint64_t)code->co_firstlineno) * 0x9E3779B97F4A7C15ull;
-  key ^= key >> 29;
-  uint64_t* slot = &cache[key >> 52];
+  uint64_t key = (uintptr_t)code ^ (uint64_t)offset_of(frame) << 47 ^ (uint64_t)code->co_firstlineno;
+  key *= 0x9E3779B97F4A7C15ull;
+  return key ^ key >> 29;
+}
+
+uint64_t python_instruction(void) { return instruction_in(innermost(PyGILState_GetThisThreadState())); }
+
+uint64_t running_instruction(void) { return instruction_in(innermost(_PyThreadState_UncheckedGet())); }
+
+// By line, because the instruction that makes a call changes as the interpreter specializes it.
+uint32_t python_place(void) {
+  static uint64_t cache[1 << 12];  // the upper half checks the key, and the lower half is the place
+  Frame* frame = innermost(PyGILState_GetThisThreadState());
+  if (!frame) return 0;
+  PyCodeObject* code = code_of(frame);
+  uint64_t key = instruction_in(frame), *slot = &cache[key >> 52];
   uint64_t cached = __atomic_load_n(slot, __ATOMIC_RELAXED);
   if (cached >> 32 == (uint32_t)key && (uint32_t)cached) return (uint32_t)cached;
-  uint32_t place = place_at(code, offset);
+  uint32_t place = (uint32_t)PyCode_Addr2Line(code, offset_of(frame));
+  place = place * 7919 + (uint32_t)code->co_firstlineno;
+  place = place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_filename);
+  place = (place * 7919 + (uint32_t)PyUnicode_GET_LENGTH(code->co_name)) | 1u << 31;
   __atomic_store_n(slot, key << 32 | place, __ATOMIC_RELAXED);
   return place;
 }
-
-uint32_t python_place(void) { return place_of(PyGILState_GetThisThreadState()); }
-
-uint32_t running_place(void) { return place_of(_PyThreadState_UncheckedGet()); }
 
 void for_frame_stacks(void (*visit)(const void*, size_t)) {
 #if PY_VERSION_HEX >= 0x030B0000

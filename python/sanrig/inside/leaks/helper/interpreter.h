@@ -24,8 +24,11 @@ int python_frames(PythonFrame* frames, int limit);
 // A hash of the calling thread's Python line, the same each time its file is compiled. 0 outside Python.
 uint32_t python_place(void);
 
-// The same, but quicker. Needs the GIL.
-uint32_t running_place(void);
+// A hash of the calling thread's instruction, which is far quicker to get. 0 outside Python.
+uint64_t python_instruction(void);
+
+// The same, but quicker still. Needs the GIL.
+uint64_t running_instruction(void);
 
 // Local variables live in memory that the interpreter maps for itself. Needs the GIL.
 void for_frame_stacks(void (*visit)(const void* start, size_t size));

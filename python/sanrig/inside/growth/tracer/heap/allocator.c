@@ -37,7 +37,7 @@ static int find_allocator(void) {
 
 // Apart, so that a program without Python saves no registers for that call.
 __attribute__((noinline)) static void* noted_in_python(void* block, size_t size, void* caller) {
-  return note_block(block, size, caller, python_line(), (ptrdiff_t)size <= tiny_limit);
+  return note_block(block, size, caller, python_instruction(), (ptrdiff_t)size <= tiny_limit);
 }
 
 ALWAYS_INLINE void* noted(void* block, size_t size, void* caller) {
@@ -142,10 +142,20 @@ static int is_called(void) {
   return is_noted;
 }
 
+// Some allocators have a class of 24 bytes, and others go from 16 to 32.
+static ptrdiff_t largest_tiny_size(void) {
+  size_t (*usable_size)(void*) = dlsym(RTLD_NEXT, "malloc_usable_size");
+  if (module_of(usable_size) != module_of(next.malloc)) return 24;
+  void* probe = next.malloc(17);
+  size_t size = usable_size(probe);
+  next.free(probe);
+  return size < 32 ? 24 : 16;
+}
+
 __attribute__((constructor)) static void start(void) {
   if (!getenv("SANRIG_LOGS") || !IS_READY || !start_blocks()) return;
   int is_glibc = module_of(next.malloc) == module_of(dlsym(RTLD_NEXT, "gnu_get_libc_version"));
-  tiny_limit = is_glibc && sizeof(void*) == 8 ? -1 : 24;
+  tiny_limit = is_glibc && sizeof(void*) == 8 ? -1 : largest_tiny_size();
   if (!is_glibc) ignore_mappings_of(next.malloc);
   open_table();
   if (table) table->header.sees_heap = is_called();

@@ -8,7 +8,9 @@ enum { kTinyLimit = 24 };
 __attribute__((weak)) int __sanitizer_install_malloc_and_free_hooks(void (*)(void*, size_t), void (*)(void*));
 
 // The hooks are not told the caller, so only stacks tell the sites of one size apart.
-static void on_malloc(void* block, size_t size) { note_block(block, size, NULL, python_line(), size <= kTinyLimit); }
+static void on_malloc(void* block, size_t size) {
+  note_block(block, size, NULL, python_instruction(), size <= kTinyLimit);
+}
 
 static void on_free(void* block) { forget_block(block); }
 

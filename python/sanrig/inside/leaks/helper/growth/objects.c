@@ -20,13 +20,13 @@ static void* allocate(void* context, size_t size) {
   PyMemAllocatorEx* real = context;
   void* block = real->malloc(real->ctx, size);
   has_allocated = 1;
-  return tracer->note_block(block, size, CALLER, running_place());
+  return tracer->note_block(block, size, CALLER, running_instruction());
 }
 
 static void* allocate_zeroed(void* context, size_t count, size_t size) {
   PyMemAllocatorEx* real = context;
   void* block = real->calloc(real->ctx, count, size);
-  return tracer->note_block(block, count * size, CALLER, running_place());
+  return tracer->note_block(block, count * size, CALLER, running_instruction());
 }
 
 static void* reallocate(void* context, void* old, size_t size) {
@@ -34,7 +34,7 @@ static void* reallocate(void* context, void* old, size_t size) {
   tracer->forget_block(old);
   void* block = real->realloc(real->ctx, old, size);
   tracer->forget_block(block);  // if it is large, malloc has seen it too
-  return tracer->note_block(block, size, CALLER, running_place());
+  return tracer->note_block(block, size, CALLER, running_instruction());
 }
 
 static void release(void* context, void* block) {
@@ -87,7 +87,7 @@ static int answer(void* wants_holders) {
 static void schedule(int wants_holders) { Py_AddPendingCall(answer, wants_holders ? &on_request : NULL); }
 
 static PyObject* start_tracing(PyObject* module, PyObject* args) {
-  static const PythonHooks hooks = {python_place, python_lines, schedule};
+  static const PythonHooks hooks = {python_place, python_instruction, python_lines, schedule};
   int wraps_allocator;
   if (!PyArg_ParseTuple(args, "Op", &on_request, &wraps_allocator)) return NULL;
   Py_INCREF(on_request);

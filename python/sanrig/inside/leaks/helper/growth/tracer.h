@@ -13,13 +13,14 @@ typedef struct {
 
 typedef struct {
   uint32_t (*place)(void);
+  uint64_t (*instruction)(void);
   int (*lines)(PythonLine* lines, int limit);
   void (*schedule)(int wants_holders);  // a collection of garbage, on the main thread
 } PythonHooks;
 
 typedef struct {
   void (*set_hooks)(const PythonHooks* hooks);
-  void* (*note_block)(void* block, size_t size, void* caller, uint32_t place);  // returns the block
+  void* (*note_block)(void* block, size_t size, void* caller, uint64_t instruction);  // returns the block
   void (*forget_block)(void* block);
   uint32_t (*site_of)(uintptr_t address);  // of the block that starts there, or 0
   void (*pause)(int change);               // while it is above 0, this thread's blocks and time do not count
