@@ -46,6 +46,7 @@ def evidence_in(context: RunContext, logs: Logs, invocation: Invocation | None =
     analysis = _joined(list(analyses.values()))
     findings = [_started_by(finding, finding.invocation or invocation) for finding in analysis.findings]
     unplaced = tuple(finding for finding in findings if not finding.tests)
+    was_scanning = any(entry.kind is SetAsideKind.STACK_SCAN for entry in analysis.set_aside)
     return Evidence(
         findings=unplaced,
         placed=tuple(finding for finding in findings if finding.tests),
@@ -56,7 +57,7 @@ def evidence_in(context: RunContext, logs: Logs, invocation: Invocation | None =
         problems=(*logs.problems, *analysis.problems, *problems(logs.faults)),
         unclear=frozenset(finding.id for finding in unplaced if builder.is_unclear(finding)),
         set_exit_code=any(env.sets_exit_code(finding.kind) for finding in unplaced),
-        ended_process=any(env.ends_process(finding.kind) for finding in unplaced),
+        ended_process=was_scanning or any(env.ends_process(finding.kind) for finding in unplaced),
     )
 
 
