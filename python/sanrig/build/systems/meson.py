@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import shutil
 import sys
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -10,6 +12,7 @@ from pathlib import Path
 
 from sanrig.build import advice
 from sanrig.build.freshness import never_stale
+from sanrig.build.injection.launchers import write_executable
 from sanrig.build.interpreter import share_bytecode
 from sanrig.build.result import Build
 from sanrig.build.sources.changes import file_names, has_changed
@@ -22,6 +25,7 @@ from sanrig.build.workspace import Workspace
 from sanrig.core import files, owned
 from sanrig.core.errors import CannotVouch
 from sanrig.core.model import Problem
+from sanrig.core.platforms import HOST
 from sanrig.core.process import Command, capture
 from sanrig.frameworks.suite import Rules, Suite, Test
 from sanrig.inside.launcher.journal import stamp
@@ -40,6 +44,7 @@ class Meson:
         workspace.require_plain_compilers("Meson")
         self._workspace, self._tree = workspace, workspace.tree
         self._env = {**workspace.env, "NINJA": tool("ninja")}
+        self._keep_from_submodules()
 
     def configure(self) -> None:
         """Run `meson setup` if the options changed. Ninja itself notices an edited meson.build."""
@@ -78,6 +83,18 @@ class Meson:
 
     def result(self) -> Build | None:
         return self._workspace.inventory() if listing_file(self._tree).is_file() else None
+
+    def _keep_from_submodules(self) -> None:
+        """Keep Meson from running `git submodule update` and `git checkout` in the user's subprojects.
+
+        It does that whatever `wrap_mode` says, but only if git first tells it that the folder is a submodule.
+        """
+        git, stand_in = shutil.which("git"), self._tree.path / "bin" / "git"
+        if git and HOST.has_shell_scripts and "wrap_mode" not in self._workspace.defines and git != str(stand_in):
+            script = f'#!/bin/sh\n[ "$*" != "submodule status ." ] && exec {shlex.quote(git)} "$@"\n'
+            write_executable(stand_in, script)
+        elif git != str(stand_in):
+            stand_in.unlink(missing_ok=True)
 
     def _options(self) -> dict[str, str]:
         build_type = self._workspace.profile.build_type or "Debug"  # which keeps the assertions that tests rely on
