@@ -54,6 +54,16 @@ def test_each_remedy_builds_its_file_and_hides_no_bug(project):
     assert "The static link of by_path, trailing" in run.unchecked
 
 
+def test_an_old_test_framework_does_without_its_signal_handlers(project):
+    header = (
+        "#include <signal.h>\n#ifndef CATCH_CONFIG_NO_POSIX_SIGNALS\nstatic char altStackMem[MINSIGSTKSZ];\n#endif\n"
+    )
+    files = {"catch.hpp": header, "t.cc": '#include "catch.hpp"\nint main() {}', "Makefile": "t: t.cc\ncheck: t ; ./t"}
+    if project.write(files).shell("c++ -fsyntax-only t.cc") == 0:
+        pytest.skip("needs glibc 2.34 or later")
+    assert "signal handlers" in project.test().expect(0).unchecked
+
+
 def test_an_error_that_the_project_counts_on_stays_one(project):
     makefile = """
         HAS_IT := $(shell $(CC) -Werror=implicit-function-declaration -c probe.c -o probe.o 2>/dev/null && echo 1)

@@ -80,6 +80,12 @@ BUILD_REMEDIES = (
         "Overflows of local variables in {}. Inline assembly needs the register that ASan would guard them with.",
     ),
     BuildRemedy(
+        "old-test-framework",
+        r"(catch|doctest)\S*\.h(pp)?\b.*error: .*(sysconf|altStackMem|sigStackSize)",
+        _adding("-DCATCH_CONFIG_NO_POSIX_SIGNALS", "-DDOCTEST_CONFIG_NO_POSIX_SIGNALS"),
+        "The test framework's signal handlers in {}. They do not compile with this C library, so sanrig left them out.",
+    ),
+    BuildRemedy(
         "static-c-library",
         _STATIC_C_LIBRARY,
         _with_shared_c_library,
