@@ -13,7 +13,7 @@ import pytest
 
 from .load_tests import AddedCase, LoadTests, PackageLoader, method_key
 
-UNITTEST_FILES = ("test.py", "tests.py")
+UNITTEST_FILES = ("test.py", "tests.py", "unittests.py", "unit_tests.py")
 VENDORED = {
     *("3rdparty", "3rd_party", "3rd-party", "third_party", "third-party", "thirdparty", "deps", "extern", "external"),
     *("externals", "submodules", "subprojects", "vendor", "vendors", "vendored", "_vendor", "_vendored"),
@@ -28,7 +28,9 @@ class UnittestTests:
         has_usual_names = parent.config.getini("python_files") == ["test_*.py", "*_test.py"]
         if not has_usual_names or parent.session.isinitpath(file_path):
             return None
-        if _may_hold_cases(file_path) and _contains(file_path, b"TestCase)", b"def load_tests("):
+        if _may_hold_cases(file_path, parent.config.rootpath) and _contains(
+            file_path, b"TestCase)", b"def load_tests("
+        ):
             return pytest.Module.from_parent(parent, path=file_path)
         if file_path.name == "__init__.py" and _contains(file_path, b"def load_tests("):
             return PackageLoader.from_parent(parent, path=file_path)
@@ -101,12 +103,16 @@ def _is_unittest_mixin(thing: object) -> bool:
     return calls_assertions and any(issubclass(kind, unittest.TestCase) for kind in type.__subclasses__(thing))
 
 
-def _may_hold_cases(path: Path) -> bool:
-    """Return whether a file may hold unittest cases. In a test folder where no file has a usual name, any may."""
+def _may_hold_cases(path: Path, root: Path) -> bool:
+    """Return whether a file may hold unittest cases. Where no file has a name that pytest knows, more may."""
     if path.name in UNITTEST_FILES:
         return True
-    is_among_tests = path.suffix == ".py" and path.parent.name in ("test", "tests") and not path.name.startswith("_")
-    return is_among_tests and not any(any(path.parent.rglob(name)) for name in ("test*.py", "*_test.py"))
+    if path.suffix != ".py" or path.name.startswith("_"):
+        return False
+    if path.parent.name in ("test", "tests"):
+        return not any(any(path.parent.rglob(name)) for name in ("test_*.py", "*_test.py"))
+    usual = (f"{folder}{name}" for folder in ("", "*/", "*/*/") for name in ("test_*.py", "*_test.py"))
+    return path.parent == root and "test" in path.name.lower() and not any(any(root.glob(name)) for name in usual)
 
 
 def _contains(path: Path, *words: bytes) -> bool:
