@@ -81,8 +81,53 @@ def test_test_programs_need_no_build_file(project):
         "example.c": "int main(void) { return 1; }",
     }
     run = project.write(files).test().expect(3)
-    assert (run.blamed, run.statuses["test-stack"]) == ({(*OVERFLOW, "test-tests-use")}, "passed")
+    assert (run.blamed, run.statuses["built-tests/stack"]) == ({(*OVERFLOW, "built-tests/use")}, "passed")
     assert "--build-command replaces it" in project.write({"windows.c": "#error"}).test().expect(4).output
+
+
+def test_a_test_program_that_the_build_leaves_out_is_compiled(project):
+    files = STACK | {"test.c": STACK["use.c"].replace("4", "5"), "Makefile": "stack.o:"}
+    for _ in range(2):
+        assert project.write(files).test().expect(3).blamed == {(*OVERFLOW, "./built-tests/test")}
+    assert (
+        "no 'check' or 'test' goal"
+        in project.write({"test.c": "int main(void) { broken }"}).test("-D", "A=1").expect(4).output
+    )
+
+
+def test_an_error_that_a_makefile_ignores_is_shown_if_there_are_no_tests(project):
+    files = {"Makefile": "all: ; -$(CC) -c check.c", "check.c": "#error the tests are broken"}
+    assert "the tests are broken" in project.write(files).test().expect(4).output
+
+
+def test_a_cmake_file_that_is_part_of_another_build_gives_way(project):
+    files = {"CMakeLists.txt": "register_component()", "Makefile": "use: use.o stack.o\ncheck: use ; ./use 5"}
+    assert project.write(STACK | files).test().expect(3).blamed == {(*OVERFLOW, "use 5")}
+
+
+def test_of_several_projects_the_one_with_tests_is_built(project):
+    files = {f"c/{name}": text for name, text in STACK.items()} | {"cpp/a.cc": "", "cpp/Makefile": "a.o:"}
+    project.write(files | {"c/Makefile": "use: use.o stack.o\ncheck: use ; ./use"})
+    assert "other projects in this folder: cpp" in project.test().expect(0).unchecked
+    assert "hold a project: c, cpp" in project.write({"cpp/test.cc": ""}).test().expect(2).output
+
+
+def test_every_switch_that_adds_tests_is_turned_on(project):
+    tests = (f'option({name}_TESTS "" OFF)\nif({name}_TESTS)\nadd_test({name} use)\nendif()\n' for name in ("A", "B"))
+    project.cmake("add_executable(use use.c stack.c)\n" + "".join(tests), STACK)
+    assert project.test().expect(0).statuses == {"A": "passed", "B": "passed"}
+
+
+@needs("git")
+def test_meson_leaves_the_users_submodules_alone(project):
+    script = "project('mini', 'c')\ndependency('absent-unit', fallback: ['unit', 'dep'], required: false)"
+    modules = '[submodule "unit"]\n\tpath = subprojects/unit\n\turl = ./absent\n'
+    project.write({"meson.build": script, ".gitmodules": modules}).commit()
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},subprojects/unit")
+    (project.path / "subprojects" / "unit").mkdir(parents=True)
+    output = project.may_change("subprojects/.wraplock").test().expect(4).output
+    assert "submodule update --init --recursive && sanrig test ." in output
+    assert "submodule" not in (project.path / ".git" / "config").read_text()
 
 
 def test_a_tool_that_only_the_default_goal_needs_may_be_missing(project):

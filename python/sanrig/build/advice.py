@@ -12,7 +12,10 @@ from sanrig.build.tree import Tree
 _TEST_SWITCH = re.compile(r"(?i)(?<!la)test|developer")
 _NEGATIVE = re.compile(r"(?i)disable|skip|without|(^|_)no_")
 _TRUTH = dict.fromkeys(("ON", "1", "TRUE", "YES"), True) | dict.fromkeys(("OFF", "0", "FALSE", "NO"), False)
-_OPTIONAL_PART = re.compile(r"(?i)(^|[_-])(docs?|documentation|man(pages)?|examples?|samples?|bench(mark)?s?)($|[_-])")
+_OPTIONAL_PART = re.compile(
+    r"(?i)(^|[_-])(docs?|documentation|doxygen|man(pages)?|examples?|samples?|bench(mark)?s?"
+    r"|(clang.?)?tidy|clang.?format|cppcheck|lint(ers?|ing)?|static.analy\w+)($|[_-])"
+)
 _CONDITION = re.compile(r"(?im)^\s*if\s*\(\s*(?:\$\{)?(\w+)\}?\s*\)")
 _MISSING_PACKAGE = re.compile(r'Could NOT find (\w+)|package configuration file provided by\s+"(\w+)"')
 
@@ -36,7 +39,7 @@ def no_tests_hint(tree: Tree, root: Path) -> str:
 
 
 def is_optional_part(name: str, is_set: bool) -> bool:
-    """Whether flipping this switch leaves out documents, examples or benchmarks."""
+    """Whether flipping this switch leaves out documents, examples, benchmarks or linters."""
     return (
         bool(_OPTIONAL_PART.search(name)) and is_set != bool(_NEGATIVE.search(name)) and not _TEST_SWITCH.search(name)
     )

@@ -58,7 +58,7 @@ _WORD = re.compile(r"[A-Za-z][\w+-]+")
 _EVERYDAY_WORDS = ("check", "event", "catch", "benchmark", "python", "xml")
 # What CMake or Meson looked for and did without
 _OPTIONAL = rf"Could NOT find (\w+)|{_CMAKE_PACKAGE}|dependency ([\w.+-]+) found: NO"
-_FOR_TESTS = re.compile(r"(?i)gtest|gmock|catch2?|check|cmocka|c(pp)?unit|cpputest|criterion|doctest|unittest\+\+")
+_FOR_TESTS = re.compile(r"(?i)catch2?|check|criterion|.*(test|unit|mock).*")
 _IN_TEST_FOLDER = re.compile(r"(?i)CMake Warning at \S*test\S*:\d+ \(find_package\):\s+By not providing \"Find(\w+)")
 
 
@@ -69,12 +69,8 @@ class Missing(NamedTuple):
 
 def what_is_missing(project: Project, output: str, is_build: bool = True) -> Missing | None:
     """Look at the output of a step that failed. A test's counts as lacking a submodule only if it names one."""
-    folder = shlex.quote(str(project.directory))
     empty = [name for name in _empty_submodules(project.directory) if is_build or f"{name}/" in output]
-    submodules = Missing(
-        f"These git submodules are empty: {', '.join(empty[:8])}.",
-        f"git -C {folder} submodule update --init --recursive",
-    )
+    submodules = _as_missing(empty, project)
     if any(name in output for name in empty):
         return submodules
     if is_build and "subproject downloading is disabled" in output:
@@ -83,7 +79,16 @@ def what_is_missing(project: Project, output: str, is_build: bool = True) -> Mis
     if is_build and _FAILED_DOWNLOAD.search(output):
         return Missing("The build downloads something, and could not. Install that dependency, or give it a network.")
     is_certain = is_build or COMMAND_NOT_FOUND in output  # a test may print such an error on purpose
-    return _missing_package(output, project.directory, is_certain) or (submodules if empty else None)
+    return _missing_package(output, project.directory, is_certain) or submodules
+
+
+def empty_submodules(project: Project) -> Missing | None:
+    return _as_missing(list(_empty_submodules(project.directory)), project)
+
+
+def _as_missing(submodules: list[str], project: Project) -> Missing | None:
+    command = f"git -C {shlex.quote(str(project.directory))} submodule update --init --recursive"
+    return Missing(f"These git submodules are empty: {', '.join(submodules[:8])}.", command) if submodules else None
 
 
 def absent_for_tests(tree: Tree) -> Missing | None:
@@ -92,7 +97,9 @@ def absent_for_tests(tree: Tree) -> Missing | None:
     names = [*filter(_FOR_TESTS.fullmatch, _names(_OPTIONAL, output)), *_IN_TEST_FOLDER.findall(output)]
     if names:  # the project may have fallen back on a copy of its own
         used = {os.path.basename(path).lower() for inputs in Steps.load(tree).compiled.values() for path in inputs}
-        names = [name for name in names if not any(each.startswith(name.lower().rstrip("2")) for each in used)]
+        names = [
+            name for name in names if not any(each.startswith(name.lower().rstrip("-0123456789.")) for each in used)
+        ]
     if not names:
         return None
     package = package_of_library(names[0])

@@ -20,6 +20,7 @@ class Project:
     root: Path  # holds the build system's top file
     pyproject: dict[str, Any]
     is_built_in_a_copy: bool = False
+    passed_over: tuple[Path, ...] = ()  # other projects in the directory
     guessed_build: str = ""  # a shell command, where there is no build file
 
 

@@ -5,18 +5,24 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from sanrig.build import build_logs
-from sanrig.build.missing import absent_for_tests, installed_state, look_again_after_install, what_is_missing
+from sanrig.build.missing import (
+    installed_state,
+    look_again_after_install,
+    what_is_missing,
+)
 from sanrig.build.project import Project
 from sanrig.build.result import Build
 from sanrig.build.search import unregistered
-from sanrig.build.search.identify import candidates, project_of
+from sanrig.build.search.identify import candidates, without_build_file
+from sanrig.build.search.no_tests import no_tests_error, quiet_causes
 from sanrig.build.systems import kind_named
 from sanrig.build.systems.protocols import BuildSystem
-from sanrig.build.tree import StepFailed, Tree
+from sanrig.build.tree import StepFailed
 from sanrig.build.workspace import Workspace, cache_dir, open_workspace
 from sanrig.core import files
 from sanrig.core.errors import CannotVouch
@@ -26,6 +32,7 @@ from sanrig.core.profile import Profile
 from sanrig.settings import Request
 from sanrig.toolchain import Toolchain
 
+CHOICE_VERSION = "2"
 MOST_TRIALS = 4
 _PLAIN_SWITCH = re.compile(r"(?i)(\w+?[_-])??((build|enable|with|unit)[_-]?)*test(s|ing|suite)?([_-]enabled?)?")
 _SPECIAL_TESTS = re.compile(r"(?i)fuzz|bench|perf|long|slow|stress|install|network|valgrind|cuda|gtest|cover|system")
@@ -35,7 +42,11 @@ Switch = tuple[str, str]
 
 class BuildStrategy(NamedTuple):
     project: Project
-    switch: Switch | None = None
+    switches: tuple[Switch, ...] = ()
+
+    @property
+    def options(self) -> str:
+        return " ".join(f"-D {name}={value}" for name, value in self.switches)
 
 
 class OpenedBuild(NamedTuple):
@@ -75,7 +86,7 @@ class Chooser:
             return opened
         strategy, no_tests_error = self._search()
         choice = strategy or BuildStrategy(self.project)
-        files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switch])
+        files.remember(self._file, self._key, [choice.project.kind, str(choice.project.root), choice.switches])
         files.remember(self._file.with_suffix(".found"), self._key, strategy is not None)
         if not strategy and are_needed:
             raise no_tests_error
@@ -119,24 +130,18 @@ class Chooser:
         problem = kind_named(self.project.kind).tests.no_tests(
             Build(self.project, self.profile, self.toolchain, workspace.tree)
         )
-        failures = _absent_package(workspace.tree)
+        failures = quiet_causes(workspace.tree)
         strategy = next(self._strategies(switches, failures, _has_tests), None)
         # If a switch fails, as for lack of GoogleTest, or if there are several, a guess could leave the real tests out.
         likeliest = _likeliest(switches)
         if not strategy and (not likeliest or (len(likeliest) == 1 and not failures)):
             strategy = next(self._unregistered(switches), None)
-        options = ", ".join(f"-D {name}={value}" for name, value in switches)
-        hints = [f"These options look like test switches: {options}"] if switches else []
-        hints += [*(failure.message for failure in failures[:1]), problem.hint]
-        error = CannotVouch(problem.message, "\n".join(filter(None, hints)))
-        if script := next(unregistered.runner_scripts(self.project), None):
-            name = shlex.quote(str(script.relative_to(self.project.directory)))
-            command = f"{unregistered.interpreter_of(script)} {name}"
-            error.add_options = f"--test-command {shlex.quote(command)}"
-        if len(likeliest) > 1 and not failures:
+        if not (strategy or likeliest or failures):
+            bare = map(BuildStrategy, self._bare())
+            strategy = next((each for each in bare if self._works(each, [], _compiles)), None)
+        error = no_tests_error(self.project, problem, switches, failures)
+        if len(likeliest) > 1 and not failures:  # they may only work together
             error.add_options = " ".join(f"-D {shlex.quote('='.join(switch))}" for switch in likeliest)
-        for failure in failures[:1]:
-            error.run_first = failure.run_first
         return strategy, error
 
     def _unregistered(self, switches: list[Switch]) -> Iterator[BuildStrategy]:
@@ -149,11 +154,12 @@ class Chooser:
     def _strategies(
         self, switches: list[Switch], failures: list[CannotVouch], has_tests: Check, with_others: bool = True
     ) -> Iterator[BuildStrategy]:
-        """Yield the one switch that gives tests, or else the project's other build systems that do."""
-        strategies = (BuildStrategy(self.project, switch) for switch in _likeliest(switches))
+        """Yield the switches that each give tests, or else the project's other build systems that do."""
+        strategies = (BuildStrategy(self.project, (switch,)) for switch in _likeliest(switches))
         working = [strategy for strategy in strategies if self._works(strategy, failures, has_tests)]
-        if len(working) == 1:
-            yield working[0]
+        together = BuildStrategy(self.project, tuple(switch for each in working for switch in each.switches))
+        if len(working) == 1 or (working and self._works(together, failures, has_tests)):
+            yield together
         settings = self.request.settings
         is_for_this_system = settings.defines or settings.preset or settings.toolchain
         if working or is_for_this_system or not with_others:
@@ -178,20 +184,20 @@ class Chooser:
             opened = self._open(strategy)
             works = has_tests(opened)
         except CannotVouch as failure:
-            how = f"-D {'='.join(strategy.switch)}" if strategy.switch else f"--kind {strategy.project.kind}"
+            how = strategy.options or f"--kind {strategy.project.kind}"
             missing = what_is_missing(self.project, failure.output) if isinstance(failure, StepFailed) else None
             hint, command = missing or ("", "")
             message = f"sanrig tried {how}. {failure.message}\n{f'{hint} {failure.hint}'.strip()}"
             failures.append(CannotVouch(message, run_first=command))
             return False
-        if strategy.switch and not works:
-            failures += _absent_package(opened.workspace.tree)
+        if strategy.switches and not works:
+            failures += quiet_causes(opened.workspace.tree)
         return works
 
     def _open(self, strategy: BuildStrategy) -> OpenedBuild:
         request, kind = self.request, kind_named(strategy.project.kind)
         added = self._left_out if strategy.project == self.project else {}
-        added |= [strategy.switch] if strategy.switch else []
+        added |= strategy.switches
         if added:
             request = replace(request, settings=replace(request.settings, defines=added | request.settings.defines))
         workspace = open_workspace(
@@ -205,29 +211,39 @@ class Chooser:
 
     def _announce(self, strategy: BuildStrategy) -> None:
         project, name = strategy.project, self.profile.name
-        if project.kind != self.project.kind:
+        if project.guessed_build and not self.project.guessed_build:
+            self.emit(Remark(f"[{name}] The {self.project.kind} build has no tests, so sanrig compiles them itself."))
+        elif project.kind != self.project.kind:
             self.emit(
                 Remark(f"[{name}] The {self.project.kind} build has no tests, so the {project.kind} build is used.")
             )
         if project.root != (self.request.settings.root or project.directory).resolve():
             self.emit(Remark(f"[{name}] Building the project in {project.root.relative_to(project.directory)}"))
+        if others := [str(folder.relative_to(project.directory)) for folder in project.passed_over]:
+            self.emit(Unchecked(name, f"The other projects in this folder: {', '.join(others)}. Name one to test it."))
         if project == self.project and self._left_out:
             options = " ".join(f"-D {option}={value}" for option, value in self._left_out.items())
             self.emit(
                 Unchecked(name, f"What {options} leaves out. sanrig added that, since a package for it is missing.")
             )
-        if strategy.switch:
-            self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds -D {'='.join(strategy.switch)}"))
+        if strategy.switches:
+            self.emit(Remark(f"[{name}] The tests are off by default, so sanrig adds {strategy.options}"))
 
     def _recall(self) -> BuildStrategy | None:
         stored = files.recall(self._file, self._key)
         if not stored:
             return None
-        kind, root, switch = stored
-        project = project_of(kind, self.project.directory, Path(root))
-        if not kind_named(kind).has_files(project.root):
-            return None
-        return BuildStrategy(project, (switch[0], switch[1]) if switch else None)
+        kind, root, switches = stored
+        projects = chain([self.project], candidates(self.project.directory, self.request.settings), self._bare())
+        project = next((each for each in projects if (each.kind, str(each.root)) == (kind, root)), None)
+        return BuildStrategy(project, tuple((name, value) for name, value in switches)) if project else None
+
+    def _bare(self) -> Iterator[Project]:
+        """Yield the project as one whose test programs sanrig compiles, unless the user has chosen how it is built."""
+        settings = self.request.settings
+        if not (settings.kind or settings.defines or settings.preset or settings.toolchain or settings.root):
+            project = without_build_file(self.project.directory, self.project.directory)
+            yield from [project] if project and project.guessed_build else []
 
     @cached_property
     def _file(self) -> Path:
@@ -241,12 +257,14 @@ class Chooser:
     def _key(self) -> str:
         settings, project = self.request.settings, self.project
         top_file = files.signature(project.root / kind_named(project.kind).files)
-        return files.digest(project, settings.kind, settings.defines, settings.preset, self.profile.defines, top_file)
+        return files.digest(
+            CHOICE_VERSION, project, settings.kind, settings.defines, settings.preset, self.profile.defines, top_file
+        )
 
 
-def _absent_package(tree: Tree) -> list[CannotVouch]:
-    absent = absent_for_tests(tree)
-    return [CannotVouch(absent.hint, run_first=absent.command)] if absent else []
+def _compiles(opened: OpenedBuild) -> bool:
+    opened.system.build()
+    return True
 
 
 def _is_configurable(opened: OpenedBuild) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from sanrig.build.project import Project, is_side_folder
@@ -15,17 +16,24 @@ from sanrig.settings.build_systems import KindName
 from sanrig.settings.loading import read_pyproject
 
 _DEPTH = 2
+_UNIT_TESTS = re.compile(r"(?i)unit[-_]?tests?|tests?")
 
 
 def identify(directory: Path, settings: Settings) -> Project:
     if project := next(candidates(directory, settings), None):
         return project
     root = (settings.root or directory).resolve()
-    bare = project_of("command", directory, root)
-    command = None if settings.kind or _nested_roots(root, settings) else guess_build(bare)
-    if command is not None:
-        return replace(bare, guessed_build=command)
+    project = None if settings.kind or _nested_roots(root, settings) else without_build_file(directory, root)
+    if project:
+        return project
     raise UsageError(f"{root} has no {_wanted(settings)}.", _advice(root, settings))
+
+
+def without_build_file(directory: Path, root: Path) -> Project | None:
+    """Return the project as one that a script or a guessed command builds, if there is either."""
+    bare = project_of("command", directory, root)
+    command = guess_build(bare)
+    return None if command is None else replace(bare, guessed_build=command)
 
 
 def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
@@ -39,8 +47,25 @@ def candidates(directory: Path, settings: Settings) -> Iterator[Project]:
     yield from (project_of(name, directory, root) for name in _kinds_in(root, settings))
     nested = [] if settings.root else _nested_roots(root, settings)
     # Folders such as build/cmake and build/meson are ways to build one project.
-    if len(nested) == 1 or all(folder.name.lower() in KINDS for folder in nested):
-        yield from (project_of(name, directory, folder) for folder in nested for name in _kinds_in(folder, settings))
+    are_one_project = len(nested) == 1 or all(folder.name.lower() in KINDS for folder in nested)
+    for folder in nested if are_one_project else _only_one_with_tests(nested):
+        others = () if are_one_project else tuple(other for other in nested if other != folder)
+        for name in _kinds_in(folder, settings):
+            yield replace(project_of(name, directory, folder), passed_over=others)
+
+
+def _only_one_with_tests(folders: list[Path]) -> list[Path]:
+    """Return the one folder that has tests, or the unit tests among other tests. Empty if that leaves a choice."""
+    chosen = [folder for folder in folders if any(map(_mentions_tests, chain([folder], folder.rglob("*"))))]
+    if all(map(_mentions_tests, chosen)) and len(chosen) > 1:
+        chosen = [folder for folder in chosen if _UNIT_TESTS.fullmatch(folder.name)]
+    return chosen if len(chosen) == 1 else []
+
+
+def _mentions_tests(path: Path) -> bool:
+    if path.name in ("CMakeLists.txt", "meson.build", "Makefile", "makefile", "Makefile.am") and path.is_file():
+        return re.search(rb"(?im)test|^check", path.read_bytes()) is not None
+    return "test" in path.name.lower()
 
 
 def project_of(kind: KindName, directory: Path, root: Path) -> Project:

@@ -10,6 +10,7 @@ from sanrig.build.project import is_side_folder
 
 MOST_FILES = 40  # a larger project has a build of its own, which sanrig has not found
 _COMPILERS = {".c": "$CC", ".cc": "$CXX", ".cpp": "$CXX", ".cxx": "$CXX"}
+_OUTPUT = "built-tests"
 _FOLDERS = (".", "src", "include", "test", "tests")
 _MAIN = re.compile(r"(?m)^\s*(int\s+)?main\s*\(|^\s*\w*_MAIN\b|# *define +\w*_CONFIG_\w*MAIN")
 _TEST_MACRO = re.compile(r"(?m)^\s*# *if(?:def +| +defined\W+| +)(\w*TEST\w*)")
@@ -46,7 +47,8 @@ def build_command(root: Path) -> str | None:
     sources = [
         _Source(os.path.relpath(path, root), path.read_text(errors="replace")) for path in paths if path.is_file()
     ]
-    return " && ".join(_link(each, sources, folders) for each in sources if each.is_test_program) or None
+    links = [_link(each, sources, folders) for each in sources if each.is_test_program]
+    return " && ".join([f"mkdir -p {_OUTPUT}", *links]) if links else None
 
 
 def _link(program: _Source, sources: list[_Source], folders: list[str]) -> str:
@@ -55,11 +57,12 @@ def _link(program: _Source, sources: list[_Source], folders: list[str]) -> str:
     parts = (each for each in sources if each != program and (not each.has_main or each.macros))
     names = [program.name, *(each.name for each in parts if Path(each.name).name not in included)]
     languages = {_COMPILERS[Path(name).suffix] for name in names}
-    output = re.sub(r"\W", "-", os.path.splitext(program.name)[0])
+    stem = Path(program.name).stem
+    is_unique = sum(Path(each.name).stem == stem for each in sources) == 1
     words = [
         *(f"-D{macro}" for macro in program.macros if "test" not in program.name.lower()),
         *(f"-I{folder}" for folder in folders),
         *(f"./{name}" if name.startswith("-") else name for name in names),
-        *("-lm", "-pthread", "-o", f"test-{output}"),
+        *("-lm", "-pthread", "-o", f"{_OUTPUT}/{stem if is_unique else re.sub(r'[/.]', '-', program.name)}"),
     ]
     return f"{'$CXX' if '$CXX' in languages else '$CC'} {shlex.join(words)}"

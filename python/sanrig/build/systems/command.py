@@ -49,7 +49,9 @@ class OwnBuild:
         self._tree.announce("Building")
         hint = ""
         if self._workspace.project.guessed_build:
-            self._tree.emit(Remark(f"[{self._tree.profile}] There is no build file, so sanrig runs: {self._command}"))
+            self._tree.emit(
+                Remark(f"[{self._tree.profile}] No build file makes the tests, so sanrig runs: {self._command}")
+            )
             hint = "That command was a guess. --build-command replaces it."
         root = self._copy.root
         env = {**self._workspace.env, **self._workspace.defines, "PWD": str(root)}

@@ -131,10 +131,18 @@ def _forgets_enable_testing(project: Project) -> bool:
     return not enables and re.search(rb"(?im)^\s*(add_test|\w+_discover_tests|gtest_add_tests)\s*\(", text) is not None
 
 
+def _is_whole_project(root: Path) -> bool:
+    """Whether the file is more than a part for another's build, as a component of an embedded SDK is."""
+    text = (root / "CMakeLists.txt").read_bytes()
+    is_component = re.search(rb"(?im)^\s*(register_component|idf_component_register|zephyr_\w+)\s*\(", text)
+    return not is_component or re.search(rb"(?im)^\s*project\s*\(", text) is not None
+
+
 KIND = Kind(
     "CMakeLists.txt",
     lambda root: (root / "CMakeLists.txt").is_file(),
     CMake,
     ctest_discovery.CTest(),
+    _is_whole_project,
     optional_parts=lambda workspace: advice.optional_parts(workspace.tree),
 )
