@@ -95,6 +95,12 @@ def test_a_test_program_that_the_build_leaves_out_is_compiled(project):
     )
 
 
+def test_programs_that_are_no_tests_are_named_and_not_run(project):
+    source = "#ifdef GREATEST_OPTION\n#endif\nint main(void) { return 1; }"
+    output = project.write({"Makefile": "all: tool", "tool.c": source}).test().expect(4).output
+    assert "The build made these programs: tool" in output
+
+
 def test_an_error_that_a_makefile_ignores_is_shown_if_there_are_no_tests(project):
     files = {"Makefile": "all: ; -$(CC) -c check.c", "check.c": "#error the tests are broken"}
     assert "the tests are broken" in project.write(files).test().expect(4).output

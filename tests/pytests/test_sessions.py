@@ -109,6 +109,14 @@ FILES = {
             value = 1
         class Other(TestAlone, unittest.TestCase): pass
     """,
+    "siblings/__init__.py": "",
+    "siblings/helpers.py": "VALUE = 1",
+    "siblings/test_it.py": """
+        import ext, unittest
+        from helpers import VALUE
+        class Case(unittest.TestCase):
+            def test_it(self): self.assertTrue(VALUE)
+    """,
     "checker/test_dies.py": """
         import ext, gc, os
         def test_spoils_the_check(): gc.get_objects = lambda: os._exit(0)
@@ -242,6 +250,28 @@ def test_a_mixin_that_needs_unittest_runs_only_in_its_subclasses(package):
         "Case",
         "Other",
     }
+
+
+def test_a_unittest_file_imports_the_module_beside_it(package):
+    assert package.test("--", "siblings").expect(0).statuses == {"siblings/test_it.py::Case::test_it": "passed"}
+
+
+@pytest.mark.slow
+def test_the_plain_build_gets_the_random_input_that_failed(project):
+    test = """
+        import ext, os, pathlib
+        from hypothesis import Phase, given, settings, strategies
+        @settings(phases=[Phase.reuse, Phase.generate])
+        @given(strategies.uuids())
+        def test_fails_for_one_input(value):
+            unlucky = pathlib.Path(os.environ["UNLUCKY"])
+            if not unlucky.exists() and os.urandom(1)[0] < 60: unlucky.write_text(str(value))
+            assert not unlucky.exists() or unlucky.read_text() != str(value)
+    """
+    project.write({name: FILES[name] for name in ("setup.py", "ext.c")} | {"test_it.py": test})
+    env = {"UNLUCKY": str(project.path.parent / "unlucky")}
+    run = project.test("--plain-build", "--with", "hypothesis", env=env).expect(1)
+    assert "fails without sanrig too" in run.test("test_it.py::test_fails_for_one_input")["note"]
 
 
 def test_many_tests_with_one_leak_run_once_more_each(package, tmp_path):

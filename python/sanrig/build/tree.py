@@ -70,6 +70,11 @@ class Tree:
         """The folder for PYTHONPYCACHEPREFIX, which keeps bytecode out of the sources."""
         return self.path / "pycache"
 
+    @property
+    def hypothesis(self) -> Path:
+        """The folder in which Hypothesis keeps the inputs that failed."""
+        return self.path / "hypothesis"
+
     def state(self, name: str) -> Path:
         return self.path / "state" / f"{name}.json"
 

@@ -27,7 +27,7 @@ def for_worker(env: RunEnv, build: Build, command: PythonCommand, test: str, mos
     )
     variables = {
         "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
-        "HYPOTHESIS_STORAGE_DIRECTORY": str(build.tree.path / "hypothesis"),
+        "HYPOTHESIS_STORAGE_DIRECTORY": str(build.tree.hypothesis),
         **command.variables,
     }
     return replace(env, python=_entries(_reach_python(build, host) | variables))

@@ -137,7 +137,7 @@ def _python_entries(build: Build, installed: Installed) -> tuple[EnvVariable, ..
         ("PYTHONMALLOC", needs_malloc and "malloc", "lets the sanitizer see each Python object"),
         ("PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED", "0"), "every process collects the same tests"),
         ("PY_IGNORE_IMPORTMISMATCH", "1", "tests inside the package are imported from the installed copy"),
-        ("HYPOTHESIS_STORAGE_DIRECTORY", tree / "hypothesis", "keeps its database out of the sources"),
+        ("HYPOTHESIS_STORAGE_DIRECTORY", build.tree.hypothesis, "keeps its database out of the sources"),
         ("COVERAGE_FILE", os.environ.get("COVERAGE_FILE", tree / "coverage"), "the same for pytest-cov's data"),
     )
     return tuple(EnvVariable(name, str(value), (reason,)) for name, value, reason in wanted if value)

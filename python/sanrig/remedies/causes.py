@@ -5,7 +5,7 @@ import re
 from sanrig.core.model import Status, TestResult
 
 _SLOWER = "A checker makes it several times slower. Raise --timeout, or the 'timeout-factor' setting."
-_UNKNOWN = "It may read uninitialized memory, which '-p valgrind' finds, or depend on timing or on the optimizer."
+_UNKNOWN = "It may read uninitialized memory, which '-p valgrind' finds, or depend on chance, timing or the optimizer."
 # The first whose pattern is in the test's output
 _CAUSES = (
     (
@@ -20,7 +20,10 @@ _CAUSES = (
         r"(?i)rss\b|mallinfo|malloc_usable_size|tracemalloc|mem(ory)?[_ -]?(us|size|info|limit)|[ru]limit|/statm",
         "It measures or limits memory, of which a checker needs far more. Leave it out with -E.",
     ),
-    (r"(?i)elapsed|too slow|timed? ?out|deadline|took \d", "It measures time, and a checker makes it slower."),
+    (
+        r"(?i)elapsed|too slow|timed? ?out|deadline ?(of|exceeded)|took \d",
+        "It measures time, and a checker makes it slower.",
+    ),
 )
 
 

@@ -4,6 +4,7 @@ That build comes last, because a project may write its programs into its source 
 """
 
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -140,6 +141,8 @@ def _run_plainly(context: RunContext, names: set[str], seen: History) -> dict[st
     prepared = _prepare(context.request, context.build.profile, context.emit)
     build, logs = prepared.build, context.logs.with_name(prepared.build.profile.name)
     logs.mkdir()
+    if context.build.tree.hypothesis.is_dir():  # so that a test with random inputs gets those that failed
+        shutil.copytree(context.build.tree.hypothesis, build.tree.hypothesis, dirs_exist_ok=True)
     plain = RunContext(
         prepared.request, build, prepared.env, prepared.finding_builder, logs, build.tree.emit, context.cancelled
     )

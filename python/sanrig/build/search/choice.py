@@ -139,7 +139,7 @@ class Chooser:
         if not (strategy or likeliest or failures):
             bare = map(BuildStrategy, self._bare())
             strategy = next((each for each in bare if self._works(each, [], _compiles)), None)
-        error = no_tests_error(self.project, problem, switches, failures)
+        error = no_tests_error(self.project, workspace.tree, problem, switches, failures)
         if len(likeliest) > 1 and not failures:  # they may only work together
             error.add_options = " ".join(f"-D {shlex.quote('='.join(switch))}" for switch in likeliest)
         return strategy, error

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from sanrig.build.project import is_side_folder
 
+TEST_WORD = re.compile(r"(?i)(?<!la)(?<!fas)(?<!shor)(?<!grea)test")
+NO_TEST = re.compile(r"(?i)bench|fuzz|perf|speed|example|demo|sample")
 MOST_FILES = 40  # a larger project has a build of its own, which sanrig has not found
 _COMPILERS = {".c": "$CC", ".cc": "$CXX", ".cpp": "$CXX", ".cxx": "$CXX"}
 _OUTPUT = "built-tests"
 _FOLDERS = (".", "src", "include", "test", "tests")
 _MAIN = re.compile(r"(?m)^\s*(int\s+)?main\s*\(|^\s*\w*_MAIN\b|# *define +\w*_CONFIG_\w*MAIN")
-_TEST_MACRO = re.compile(r"(?m)^\s*# *if(?:def +| +defined\W+| +)(\w*TEST\w*)")
+_CONDITION = re.compile(r"(?m)^\s*# *if(?:def +| +defined\W+| +)(\w+)")
 _INCLUDED = re.compile(r'(?m)^\s*# *include +"(?:.*/)?([^"/]+)"')
-_NO_TEST = re.compile(r"(?i)bench|fuzz|perf|speed|example|demo|sample")
 
 
 class _Source(NamedTuple):
@@ -30,12 +31,12 @@ class _Source(NamedTuple):
     def macros(self) -> list[str]:
         """The macro that turns a library's file into its own test program, if there is one."""
         main = _MAIN.search(self.text)
-        return _TEST_MACRO.findall(self.text[: main.start()])[-1:] if main else []
+        names = _CONDITION.findall(self.text[: main.start()]) if main else []
+        return [name for name in names if TEST_WORD.search(name)][-1:]
 
     @property
     def is_test_program(self) -> bool:
-        is_named = "test" in self.name.lower() and not _NO_TEST.search(self.name)
-        return self.has_main and (is_named or bool(self.macros))
+        return self.has_main and bool(TEST_WORD.search(self.name) or self.macros) and not NO_TEST.search(self.name)
 
 
 def build_command(root: Path) -> str | None:
@@ -60,7 +61,7 @@ def _link(program: _Source, sources: list[_Source], folders: list[str]) -> str:
     stem = Path(program.name).stem
     is_unique = sum(Path(each.name).stem == stem for each in sources) == 1
     words = [
-        *(f"-D{macro}" for macro in program.macros if "test" not in program.name.lower()),
+        *(f"-D{macro}" for macro in program.macros if not TEST_WORD.search(program.name)),
         *(f"-I{folder}" for folder in folders),
         *(f"./{name}" if name.startswith("-") else name for name in names),
         *("-lm", "-pthread", "-o", f"{_OUTPUT}/{stem if is_unique else re.sub(r'[/.]', '-', program.name)}"),

@@ -12,6 +12,7 @@ from sanrig.core.errors import CannotVouch
 from sanrig.core.model import Problem
 
 MOST_CAUSES = 2
+MOST_PROGRAMS = 8
 
 
 def quiet_causes(tree: Tree) -> list[CannotVouch]:
@@ -22,12 +23,14 @@ def quiet_causes(tree: Tree) -> list[CannotVouch]:
 
 
 def no_tests_error(
-    project: Project, problem: Problem, switches: Sequence[tuple[str, str]], causes: Sequence[CannotVouch]
+    project: Project, tree: Tree, problem: Problem, switches: Sequence[tuple[str, str]], causes: Sequence[CannotVouch]
 ) -> CannotVouch:
     if empty := empty_submodules(project):
         causes = [*causes, CannotVouch(empty.hint, run_first=empty.command)]
     options = ", ".join(f"-D {name}={value}" for name, value in switches)
     hints = [f"These options look like test switches: {options}"] if switches else []
+    if programs := unregistered.linked_programs(tree):
+        hints.append(f"The build made these programs: {', '.join(programs[:MOST_PROGRAMS])}")
     hints += [*dict.fromkeys(cause.message for cause in causes[:MOST_CAUSES]), problem.hint]
     error = CannotVouch(problem.message, "\n".join(filter(None, hints)))
     error.run_first = next((cause.run_first for cause in causes if cause.run_first), "")

@@ -9,11 +9,12 @@ from pathlib import Path
 from sanrig.build.inventory import candidates
 from sanrig.build.project import Project
 from sanrig.build.search import loose_sources
+from sanrig.build.search.loose_sources import NO_TEST, TEST_WORD
 from sanrig.build.sources.leftovers import is_binary
+from sanrig.build.steps import Steps
 from sanrig.build.tree import Tree
 
-_TEST_WORD = re.compile(r"(?i)(?<!la)(?<!fas)(?<!shor)test")
-_NO_TEST = re.compile(r"(?i)bench|fuzz|perf|speed|example|demo|sample|conftest|\.so\b|\.(sh|py|pl|a|dll|dylib)$")
+_NO_PROGRAM = re.compile(r"conftest|\.so\b|\.(sh|py|pl|a|dll|dylib)$")
 _RUNNER = re.compile(r"(?i)((run|do)[-_]?(all[-_]?)?)?(tests?|check)\.(sh|py)")
 _RUNNER_AMONG_TESTS = re.compile(r"(?i)run([-_]?all)?\.(sh|py)")
 _SCRIPT_FOLDERS = (".", "test", "tests", "script", "scripts")
@@ -47,13 +48,19 @@ def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:
         if project.is_built_in_a_copy and script.is_relative_to(project.root):
             return f"{interpreter_of(script)} {shlex.quote(str(script.relative_to(project.root)))}"
         return f'cd "$SANRIG_BINARY_DIR" && {interpreter_of(script)} "$SANRIG_SOURCE_DIR"/{place}'
-    is_test_folder = project.root != project.directory and bool(_TEST_WORD.search(project.root.name))
-    names = sorted(os.path.relpath(path, folder) for path in programs)
-    tests = [name for name in names if (is_test_folder or _TEST_WORD.search(name)) and not _NO_TEST.search(name)]
+    is_test_folder = project.root != project.directory and bool(TEST_WORD.search(project.root.name))
+    names = sorted(os.path.relpath(path, folder) for path in programs if not _NO_PROGRAM.search(path.name))
+    tests = [name for name in names if (is_test_folder or TEST_WORD.search(name)) and not NO_TEST.search(name)]
     words = [shlex.quote(f"./{name}") for name in tests]
     if len(words) > 1:
         return f'for each in {" ".join(words)}; do "$each" || failed=1; done; exit ${{failed:-0}}'
     return next(iter(words), None)
+
+
+def linked_programs(tree: Tree) -> list[str]:
+    """Return the names of the programs that the build has made."""
+    paths = (Path(path) for path in Steps.load(tree).linked)
+    return sorted({path.name for path in paths if path.is_file() and not _NO_PROGRAM.search(path.name)})
 
 
 def guess_python_command(project: Project) -> str | None:

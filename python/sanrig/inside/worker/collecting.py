@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 import unittest
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
@@ -43,7 +45,9 @@ class UnittestTests:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
-        """Import a file that calls `unittest.main()` at its top level without that call, which would end pytest."""
+        """Import a file as `unittest discover` would, and without a top-level `unittest.main()`, which ends pytest."""
+        if isinstance(collector, pytest.Module) and _needs_its_folder(collector.path):
+            sys.path.append(str(collector.path.parent))
         main = unittest.main
         if isinstance(collector, pytest.Module) and _contains(collector.path, b"\nunittest.main("):
             vars(unittest)["main"] = lambda *arguments, **options: None
@@ -113,6 +117,13 @@ def _may_hold_cases(path: Path, root: Path) -> bool:
         return not any(any(path.parent.rglob(name)) for name in ("test_*.py", "*_test.py"))
     usual = (f"{folder}{name}" for folder in ("", "*/", "*/*/") for name in ("test_*.py", "*_test.py"))
     return path.parent == root and "test" in path.name.lower() and not any(any(root.glob(name)) for name in usual)
+
+
+def _needs_its_folder(path: Path) -> bool:
+    """Return whether a file that was not written for pytest imports a module beside it by its bare name."""
+    text = path.read_text(errors="replace")
+    is_beside = (path.with_name(f"{name}.py").is_file() for name in re.findall(r"(?m)^(?:from|import) +(\w+)", text))
+    return "pytest" not in text and str(path.parent) not in sys.path and any(is_beside)
 
 
 def _contains(path: Path, *words: bytes) -> bool:
