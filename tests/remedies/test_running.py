@@ -1,5 +1,6 @@
 """Tests that pass by themselves and that a checker breaks, each beside a twin with a real bug."""
 
+import shutil
 import sys
 
 import pytest
@@ -139,6 +140,17 @@ def test_a_librarys_set_up_is_set_aside_and_its_lost_object_is_not(project):
 
 
 @pytest.mark.slow
+@needs("valgrind")
+def test_programs_that_a_makefile_starts_under_valgrind_run_without_it(project):
+    files = {
+        "t.c": "#include <stdlib.h>\nint main(int n, char** v) { char* volatile p = malloc(2); p[n] = 1; free(p); }",
+        "Makefile": "VG = valgrind\nall: t\ncheck: t\n\t$(VG) --version | grep -q valgrind-\n\t$(VG) -q ./t $(BUG)",
+    }
+    assert "own Valgrind checks" in project.write(files).test().expect(0).unchecked
+    assert project.test(env={"BUG": "-b"}).expect(3).blamed == {("heap-buffer-overflow", "main", "t -b")}
+    assert "under Valgrind" in project.test("-D", f"VG={shutil.which('valgrind')}").expect(4).output
+
+
 @needs("valgrind")
 def test_valgrind_takes_a_large_frame_and_a_fork_beside_a_thread(project):
     source = """

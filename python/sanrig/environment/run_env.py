@@ -53,6 +53,7 @@ class RunEnv:
     has_cuda: bool = False
     native: tuple[EnvVariable, ...] = ()  # for every process but those in the package's environment
     python: tuple[EnvVariable, ...] = ()
+    watched: tuple[EnvVariable, ...] = ()  # for processes whose logs sanrig reads, and so not for the user's shell
     needs: tuple[Needs, ...] = ()  # of the checkers, for this build
 
     def fitted_to(self, built: Built) -> "RunEnv":
@@ -170,6 +171,7 @@ class RunEnv:
                 loader.preload, ":".join(self._preloads(launch)), ("the sanitizer's runtime must be loaded first",)
             ),
             *(self.python if launch.is_python else self.native),
+            *(self.watched if launch.logs else ()),
             *self._needed_entries(),
             EnvVariable(loader.search, loader.separator.join(launch.library_path), (loader.search_reason,)),
         ]

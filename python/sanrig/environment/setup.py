@@ -18,6 +18,7 @@ from sanrig.core.profile import Profile
 from sanrig.environment.dsyms import link_dsyms
 from sanrig.environment.libraries import library_path
 from sanrig.environment.run_env import EnvVariable, Launch, RunEnv
+from sanrig.environment.valgrind_stand_in import stand_in_entries
 from sanrig.findings import suppressions
 from sanrig.findings.symbols.symbolizer import find_symbolizer
 from sanrig.inside.bootstrap import UNCLAIMED_LOGS
@@ -55,6 +56,7 @@ def environment_for(build: Build, bare: RunEnv, rules: Sequence[suppressions.Rul
         built_in_options=_built_in_options(build),
         leak_switches=_leak_switches(build),
         native=_native_entries(build),
+        watched=tuple(stand_in_entries(build, bare.base)),
         python=_python_entries(build, build.installed) if build.installed else (),
     )
     binaries = tuple(artifact.binary for artifact in build.all_artifacts)

@@ -16,7 +16,7 @@ from sanrig.build.inventory import Artifact, candidates, take_inventory
 from sanrig.build.result import Build
 from sanrig.build.steps import Steps
 from sanrig.checkers import checkers_of
-from sanrig.checkers.logs.log_files import SANITIZER_LOG
+from sanrig.checkers.logs.log_files import SANITIZER_LOG, VALGRIND_SKIPPED
 from sanrig.checkers.logs.processes import read_processes
 from sanrig.core.events import Event, Reached, Unchecked
 from sanrig.core.model import Problem
@@ -39,7 +39,7 @@ _STARTED = re.compile(rb"AddressSanitizer Init done|Running under ThreadSanitize
 _CHECK_THE_TESTS = "Check that the tests use what this build makes."
 _UNDER_VALGRIND = Problem(
     "The tests start their programs under Valgrind, which cannot run code that is built with a sanitizer.",
-    "Use the project's own switch for it (often a variable such as USE_VALGRIND=0), or take valgrind off PATH.",
+    "Have them start it as plain 'valgrind', which sanrig replaces, or use the project's own switch to turn it off.",
 )
 
 
@@ -52,6 +52,8 @@ def verify_tests(folders: Mapping[Suite, Sequence[Path]], build: Build, began: f
             logs = [path for folder in every_folder for path in sorted(folder.glob(f"{checker.log}*"))]
             yield Reached(name, INSTRUMENTED_CODE, checker.verify_use(logs))
             return
+    if any((folder / VALGRIND_SKIPPED).exists() for folder in every_folder):
+        yield Unchecked(name, "The tests' own Valgrind checks: Valgrind cannot run code that has a sanitizer.")
     indirect = {suite: own for suite, own in folders.items() if not _starts_checked_code(suite, build)}
     proof = Proof(build, began, [folder for own in indirect.values() for folder in own])
     unproved = [suite for suite, own in indirect.items() if not any(map(proof.ran_checked_code, own))]

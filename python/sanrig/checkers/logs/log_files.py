@@ -17,6 +17,7 @@ LEAK_LOG = "leak-log"
 PYTHON_LEAKS = "python-leaks"
 PYTHON_CHECK = "python-check"  # what the runtime says during a leak check; it stays only if the process dies
 MEMCHECK_LOG = "memcheck"
+VALGRIND_SKIPPED = "skipped-valgrind"  # an empty file, with no pid
 LOG_LIMIT = 16 << 20
 TAIL_LIMIT = 1 << 20
 
