@@ -274,6 +274,24 @@ def test_the_plain_build_gets_the_random_input_that_failed(project):
     assert "fails without sanrig too" in run.test("test_it.py::test_fails_for_one_input")["note"]
 
 
+@pytest.mark.slow
+def test_a_stack_is_not_walked_past_the_start_of_a_greenlet(project):
+    test = """
+        import ext, greenlet
+        def deep(n, then): return list(map(lambda _: deep(n - 1, then), [1])) if n else then()
+        def resumed(work):
+            main = greenlet.getcurrent()
+            other = greenlet.greenlet(lambda: (main.switch(), work()))
+            deep(12, other.switch)
+            sorted([1], key=lambda _: bytes(4000))
+            other.switch()
+        def test_clean(): resumed(list)
+        def test_leaks(): resumed(ext.lose)
+    """
+    project.write({name: FILES[name] for name in ("setup.py", "ext.c")} | {"test_it.py": test})
+    assert project.test("--with", "greenlet").expect(3).blamed == {("leak", "lose", "test_it.py::test_leaks")}
+
+
 def test_many_tests_with_one_leak_run_once_more_each(package, tmp_path):
     run = package.test("--", "many", env={"RUNS": str(tmp_path / "runs")}).expect(3)
     assert {(kind, function, len(tests)) for kind, function, *tests in run.blamed} == {("leak", "lose", 30)}

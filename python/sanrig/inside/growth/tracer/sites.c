@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unwind.h>
 
+#include "../../leaks/helper/greenlets.h"
 #include "timeline.h"
 
 enum { kBucketBits = 14, kNativeFrames = 32, kNameSlots = 1 << 16, kLargeBlock = 1024, kFirstCredit = 64 };
@@ -114,7 +115,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* call
   uintptr_t address = _Unwind_GetIP(context);
   if (caller && address == (uintptr_t)caller) stack.count = 0;  // the frames so far are this library's
   if (address) stack.addresses[stack.count++] = address;
-  return stack.count < kNativeFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+  return stack.count < kNativeFrames && !is_greenlet_code(address) ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 static uint32_t site_of_stack(uint32_t family, Resource resource, void* caller) {

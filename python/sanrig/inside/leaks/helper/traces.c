@@ -1,8 +1,10 @@
+#define _GNU_SOURCE
 #include "traces.h"
 
 #include <pthread.h>
 #include <unwind.h>
 
+#include "greenlets.h"
 #include "interpreter.h"
 
 enum { kNameSlots = 1 << 16, kNameBytes = 1 << 24 };
@@ -77,7 +79,7 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* data
   uintptr_t address = _Unwind_GetIP(context);
   if (address == walk->awaited) walk->awaited = 0;
   if (address && !walk->awaited) walk->trace->native[walk->trace->native_count++] = address;
-  return walk->trace->native_count < kNativeFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
+  return walk->trace->native_count < kNativeFrames && !is_greenlet_code(address) ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 // The sanitizer's own unwinder follows frame pointers, which a stock interpreter does not keep.
