@@ -95,6 +95,16 @@ def test_a_test_program_that_the_build_leaves_out_is_compiled(project):
     )
 
 
+def test_a_guessed_test_program_starts_beside_the_files_that_were_copied_for_it(project):
+    files = {
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(p C)\nadd_subdirectory(test)",
+        "test/CMakeLists.txt": "add_executable(reads reads.c)\nconfigure_file(input.txt . COPYONLY)",
+        "test/reads.c": '#include <unistd.h>\nint main(void) { return access("input.txt", R_OK); }',
+        "test/input.txt": "",
+    }
+    assert project.write(files).test().expect(0).statuses == {"test/reads": "passed"}
+
+
 def test_programs_that_are_no_tests_are_named_and_not_run(project):
     source = "#ifdef GREATEST_OPTION\n#endif\nint main(void) { return 1; }"
     output = project.write({"Makefile": "all: tool", "tool.c": source}).test().expect(4).output

@@ -116,6 +116,7 @@ FILES = {
         from helpers import VALUE
         class Case(unittest.TestCase):
             def test_it(self): self.assertTrue(VALUE)
+        def test_main(): unittest.main(verbosity=2)
     """,
     "checker/test_dies.py": """
         import ext, gc, os
@@ -252,7 +253,7 @@ def test_a_mixin_that_needs_unittest_runs_only_in_its_subclasses(package):
     }
 
 
-def test_a_unittest_file_imports_the_module_beside_it(package):
+def test_a_unittest_file_imports_the_module_beside_it_and_its_entry_point_is_no_test(package):
     assert package.test("--", "siblings").expect(0).statuses == {"siblings/test_it.py::Case::test_it": "passed"}
 
 

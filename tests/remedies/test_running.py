@@ -175,6 +175,27 @@ def test_valgrind_takes_a_large_frame_and_a_fork_beside_a_thread(project):
     assert run.blamed == {("leak", "lose", "t")}
 
 
+def test_a_copy_of_the_stack_is_no_finding_and_the_flag_that_is_named_cures_it(project):
+    source = """
+        #include <string.h>
+        char saved[4096];
+        __attribute__((noinline)) void save_stack(char* start, char* end) { memcpy(saved, start, end - start); }
+        __attribute__((noinline)) void suspend(char* end) { save_stack(__builtin_frame_address(0), end); }
+        __attribute__((noinline)) void work(char* end, int bug) {
+          char local[8] = "";
+          if (bug) save_stack(local - bug, local); else suspend(end);
+          save_stack(local, local + 8);
+        }
+        int main(int argc, char** argv) { work(__builtin_frame_address(0), argc - 1); }
+    """
+    lists = "add_executable(t t.c)\nadd_test(copies t)\nadd_test(underflows t bug)"
+    env = {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}  # or no variable is on the real stack
+    run = project.cmake(lists, {"t.c": source}).test(env=env).expect(3)
+    assert run.blamed == {("stack-buffer-underflow", "save_stack", "underflows")} and "asan-stack=0" in run.output
+    settings = '[profile.bare]\ninherits = "asan"\ncompile-flags = ["--param=asan-stack=0"]'
+    project.write({"sanrig.toml": settings}).test("-p", "bare", "-k", "copies", env=env).expect(0)
+
+
 def test_a_scan_of_the_stack_is_no_finding_and_not_clean(project):
     source = """
         long sum;

@@ -51,10 +51,22 @@ def guess_command(project: Project, tree: Tree, folder: Path) -> str | None:
     is_test_folder = project.root != project.directory and bool(TEST_WORD.search(project.root.name))
     names = sorted(os.path.relpath(path, folder) for path in programs if not _NO_PROGRAM.search(path.name))
     tests = [name for name in names if (is_test_folder or TEST_WORD.search(name)) and not NO_TEST.search(name)]
-    words = [shlex.quote(f"./{name}") for name in tests]
-    if len(words) > 1:
-        return f'for each in {" ".join(words)}; do "$each" || failed=1; done; exit ${{failed:-0}}'
-    return next(iter(words), None)
+    if text and any(_has_copied_data(Path(name).parent, project, folder) for name in tests):
+        return _each_of(tests, '(cd "${each%/*}" && "./${each##*/}")')
+    if len(tests) > 1:
+        return _each_of(tests, '"$each"')
+    return shlex.quote(f"./{tests[0]}") if tests else None
+
+
+def _each_of(programs: Sequence[str], start: str) -> str:
+    words = shlex.join(f"./{name}" for name in programs)
+    return f"for each in {words}; do {start} || failed=1; done; exit ${{failed:-0}}"
+
+
+def _has_copied_data(subfolder: Path, project: Project, built_in: Path) -> bool:
+    """Whether the configure step has copied files beside a program, which then expects to be started there."""
+    sources = (path for path in (project.root / subfolder).rglob("*") if path.is_file()) if subfolder.name else ()
+    return any((built_in / path.relative_to(project.root)).is_file() for path in sources)
 
 
 def linked_programs(tree: Tree) -> list[str]:

@@ -24,7 +24,7 @@ VENDORED = {
 
 
 class UnittestTests:
-    """Adds the tests that only `python -m unittest` would find, and leaves out its mixins."""
+    """Adds the tests that only `python -m unittest` would find, and leaves out its mixins and entry points."""
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.Module | None:
         has_usual_names = parent.config.getini("python_files") == ["test_*.py", "*_test.py"]
@@ -41,7 +41,8 @@ class UnittestTests:
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: object) -> list[LoadTests] | None:
         if name == "load_tests" and isinstance(collector, pytest.Module) and LoadTests.accepts(obj):
             return [LoadTests.from_parent(collector, name=name)]
-        return [] if name.startswith("Test") and _is_unittest_mixin(obj) else None
+        is_mixin = name.startswith("Test") and _is_unittest_mixin(obj)
+        return [] if is_mixin or (name == "test_main" and _starts_unittest(obj)) else None
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
@@ -105,6 +106,11 @@ def _is_unittest_mixin(thing: object) -> bool:
     lacking = {name for method in methods for name in method.__code__.co_names if not hasattr(thing, name)}
     calls_assertions = any(name.startswith("assert") and hasattr(unittest.TestCase, name) for name in lacking)
     return calls_assertions and any(issubclass(kind, unittest.TestCase) for kind in type.__subclasses__(thing))
+
+
+def _starts_unittest(thing: object) -> bool:
+    """Return whether a function only calls `unittest.main()`, whose cases pytest collects anyway."""
+    return isinstance(thing, FunctionType) and thing.__code__.co_names == ("unittest", "main")
 
 
 def _may_hold_cases(path: Path, root: Path) -> bool:
