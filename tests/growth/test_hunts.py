@@ -1,6 +1,7 @@
 """Hunts for growth in servers and programs that were built without sanrig."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -252,3 +253,28 @@ def test_native_tests_that_grow_and_servers_that_a_test_stops(project):
     run = project.cmake(text, files).test("--leaks", "growth").expect(3)
     assert run.blamed == {("growth", "main", "keeps"), ("leak", "main", "stopped")}
     assert next(test for test in run.report["tests"] if test["id"] == "stopped")["own_status"] == "passed"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64 assembly")
+def test_a_coroutines_stack_that_ends_in_garbage_is_walked_safely(project):
+    source = """
+        #include <stdlib.h>
+        #include <string.h>
+        void* volatile kept;
+        char stack[65536] __attribute__((aligned(16)));
+        void coroutine(void) {
+          for (int n = 0; n < 40000; n++) {
+            void** block = malloc(256);
+            *block = kept, kept = block;
+            for (volatile int i = 0; i < 2000; i++) {}
+          }
+          exit(0);
+        }
+        int main(void) {
+          memset(stack, 0x11, sizeof stack);
+          asm volatile("mov %0, %%rsp; jmp coroutine" : : "r"(stack + 65000));
+        }
+    """
+    assert project.write({"t.c": source}).shell("cc -g -O1 t.c -o t") == 0
+    run = project.sanrig("leaks", "--leaks", "growth", "--repeat", "1", "--", "./t").expect(3)
+    assert set(by_function(run)) == {"coroutine"}

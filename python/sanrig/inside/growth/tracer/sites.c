@@ -4,10 +4,9 @@
 #include <errno.h>
 #include <link.h>
 #include <string.h>
-#include <unwind.h>
 
-#include "../../leaks/helper/greenlets.h"
 #include "timeline.h"
+#include "unwinder.h"
 
 enum { kBucketBits = 14, kNativeFrames = 32, kNameSlots = 1 << 16, kLargeBlock = 1024, kFirstCredit = 64 };
 
@@ -111,16 +110,8 @@ static uint32_t add_family(int64_t key, Resource resource, void* caller, size_t 
   return id;
 }
 
-static _Unwind_Reason_Code add_frame(struct _Unwind_Context* context, void* caller) {
-  uintptr_t address = _Unwind_GetIP(context);
-  if (caller && address == (uintptr_t)caller) stack.count = 0;  // the frames so far are this library's
-  if (address) stack.addresses[stack.count++] = address;
-  return stack.count < kNativeFrames && !is_greenlet_code(address) ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
-
 static uint32_t site_of_stack(uint32_t family, Resource resource, void* caller) {
-  stack.count = 0;
-  _Unwind_Backtrace(add_frame, caller);
+  stack.count = walk_stack(stack.addresses, kNativeFrames, caller);
   stack.line_count = python_hooks ? python_hooks->lines(stack.lines, kMostPythonLines) : 0;
   uint64_t key = family;
   for (int i = 0; i < stack.count; i++) key = mix(key, stack.addresses[i]);
