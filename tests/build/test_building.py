@@ -228,3 +228,25 @@ def test_a_missing_package_names_the_parts_that_can_be_left_out(project):
     options = "".join(f'option({name} "" ON)\n' for name in ("MINI_BUILD_DOCS", "MINI_WITH_ABSENT", "MINI_FAST"))
     run = project.cmake(options + "find_package(Absent REQUIRED)").test().expect(4)
     assert "-D MINI_BUILD_DOCS=OFF, -D MINI_WITH_ABSENT=OFF." in run.output
+
+
+@pytest.mark.parametrize("option", ["-Wl,--wrap={}", "-Xlinker --wrap -Xlinker {}"])
+def test_sanrigs_own_code_calls_none_of_the_projects_mocks(project, option):
+    source = """
+        #include <stdlib.h>
+        #include <unistd.h>
+        int calls;
+        int __wrap_open(void) { return calls++, -1; }
+        ssize_t __wrap_write(void) { return calls++, -1; }
+        char* __wrap_getenv(void) { return calls++, NULL; }
+        int main(int argc, char** argv) {
+          char* volatile block = malloc(2);
+          block[argc] = 0;
+          free(block);
+          return write(1, "x", 1) != -1 || calls != 1;
+        }
+    """
+    flags = " ".join(map(option.format, ("open", "write", "getenv", "sprintf", "snprintf")))
+    project.write({"t.c": source, "Makefile": f"LDFLAGS = {flags}\nall: t\ncheck: t ; ./t $(BUG)"})
+    assert project.test().expect(0).statuses == {"t": "passed"}
+    assert project.test(env={"BUG": "x"}).expect(3).blamed == {("heap-buffer-overflow", "main", "t x")}

@@ -198,6 +198,7 @@ def test_a_stripped_copy_of_a_program_still_has_its_lines(project):
         ("-- Could NOT find Doxygen\nCMake Error at x:\n  Could NOT find GTest (missing: A)", "libgtest-dev"),
         ('meson.build:2:6: ERROR: Dependency "glib-2.0" not found', "libglib2.0-dev"),
         ('Can\'t exec "autopoint": No such file or directory', "autopoint"),
+        ("CMake Error at x:\n  The following required packages were not found:\n\n   - fftw3", "libfftw3-dev"),
         ("/bin/sh: 1: bison: not found", "bison"),
         ("FileNotFoundError: [Errno 2] No such file or directory: 'tidy'", "tidy"),
         ("configure: error: Please check that zlib is installed", "zlib1g-dev"),

@@ -25,7 +25,7 @@ _HEADER = r"fatal error: '?([\w/.+-]+?)'?(?:: No such file| file not found)"
 _CMAKE_PACKAGE = r'package configuration file provided by\s+"(\w+)"'
 _MODULE = (  # of pkg-config's
     r"""No package '([\w.+-]+)' found|Package '?([\w.+-]+)'?(?:, required by \S+| was) not found"""
-    r"""|ERROR: Dependency ["']([\w.+-]+)["'] not found"""
+    r"""|ERROR: Dependency ["']([\w.+-]+)["'] not found|required packages were not found:\s+- ([\w.+-]+)"""
 )
 _LIBRARY = r"""cannot find -l([\w.+-]+)|ERROR: C [\w ]*library ["']([\w.+-]+)["'] not found"""
 _PROGRAM = (

@@ -196,7 +196,13 @@ def _run_other(compiler: str, arguments: list[str], policy: LauncherPolicy) -> i
     """Run a link, or a compile that has no depfile to record."""
     tool = [*(policy["cache"] if "-c" in arguments else []), compiler]
     words = _with_response_files(arguments)
-    code, errors, remedies = _call_with_remedies(tool, rewritten_for(compiler, arguments, policy), arguments, policy)
+    rewritten = rewritten_for(compiler, arguments, policy)
+    if any("-wrap" in word for word in arguments):
+        from .mocks import past_mocks
+
+        folder = os.path.join(os.path.dirname(policy["journal"][0]), "past-mocks")
+        rewritten = past_mocks(rewritten, arguments, [*policy["objects"], *policy["library-objects"]], folder)
+    code, errors, remedies = _call_with_remedies(tool, rewritten, arguments, policy)
     output = _linked_output(words)
     if not output:
         return code
