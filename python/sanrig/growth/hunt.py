@@ -189,6 +189,7 @@ class RunHunt(Hunt):
         super().__init__(tree, ending, emit)
         self._samples: list[tuple[int, Totals]] = []  # with the work done by then
         self._next_collection = 200_000_000
+        self._next_refresh = 0.0
 
     def totals(self) -> list[Totals]:
         if len(self._samples) < FEWEST_ROUNDS:
@@ -205,7 +206,7 @@ class RunHunt(Hunt):
             if self._ending.command_ended.is_set():
                 time.sleep(pause)
             self._ending.command_ended.wait(pause)
-            self._tree.refresh()
+            self._update_tree(began)
         if self._tree.tables:
             self._ask_all(Header.SEARCHES_ASKED)
             time.sleep(0.5)
@@ -216,6 +217,15 @@ class RunHunt(Hunt):
             message = "The program's heap could not be traced, and it did too little for the kernel's counts to tell."
             self.problems.append(Problem(message, "Watch it for longer, or give it work with --load."))
         return list(judge_tables(self._tree.folder, self._tree.clocks, self._tree.root))
+
+    def _update_tree(self, began: float) -> None:
+        """Look for new processes only now and then, as that reads every process of the machine."""
+        now, started = time.monotonic(), time.thread_time()
+        if now < self._next_refresh and not (self._ending.command_ended.is_set() or self._ending.is_due):
+            self._tree.read_clocks()
+            return
+        self._tree.refresh()
+        self._next_refresh = now + min(100 * (time.thread_time() - started), (now - began) / 16)
 
     def _sample(self, label: str) -> None:
         work, totals = self._tree.work, self._measure(label)
