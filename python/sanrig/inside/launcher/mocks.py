@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import zlib
+from contextlib import suppress
 
 _WRAP = re.compile(r"(?:^|,)--?wrap[=,](\w+)")
 
@@ -23,10 +24,15 @@ def _copy(path: str, wrapped: list[str], folder: str) -> str:
         return path
     copy = os.path.join(folder, f"{zlib.crc32(content + ascii(wrapped).encode()):08x}", os.path.basename(path))
     if not os.path.exists(copy):
-        called = subprocess.check_output(["nm", "--undefined-only", path], text=True).split()
-        renames = [f"--redefine-sym={name}=__real_{name}" for name in wrapped if name in called]
-        draft = f"{copy}.{os.getpid()}"
-        os.makedirs(os.path.dirname(copy), exist_ok=True)
-        subprocess.run(["objcopy", *renames, path, draft], check=True)
-        os.replace(draft, copy)
-    return copy
+        with suppress(OSError, subprocess.CalledProcessError):  # binutils may be absent, or for another processor
+            _rename_calls(path, wrapped, copy)
+    return copy if os.path.exists(copy) else path
+
+
+def _rename_calls(path: str, wrapped: list[str], copy: str) -> None:
+    called = subprocess.check_output(["nm", "--undefined-only", path], text=True).split()
+    renames = [f"--redefine-sym={name}=__real_{name}" for name in wrapped if name in called]
+    draft = f"{copy}.{os.getpid()}"
+    os.makedirs(os.path.dirname(copy), exist_ok=True)
+    subprocess.run(["objcopy", *renames, path, draft], check=True)
+    os.replace(draft, copy)

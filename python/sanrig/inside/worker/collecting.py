@@ -110,7 +110,9 @@ def _is_unittest_mixin(thing: object) -> bool:
 
 def _starts_unittest(thing: object) -> bool:
     """Return whether a function only calls `unittest.main()`, whose cases pytest collects anyway."""
-    return isinstance(thing, FunctionType) and thing.__code__.co_names == ("unittest", "main")
+    if not isinstance(thing, FunctionType) or thing.__code__.co_names != ("unittest", "main"):
+        return False
+    return not any(isinstance(each, str) for each in thing.__code__.co_consts)  # which may name another module
 
 
 def _may_hold_cases(path: Path, root: Path) -> bool:
