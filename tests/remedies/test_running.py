@@ -139,7 +139,6 @@ def test_a_librarys_set_up_is_set_aside_and_its_lost_object_is_not(project):
     assert run.statuses["frees"] == "passed"
 
 
-@pytest.mark.slow
 @needs("valgrind")
 def test_programs_that_a_makefile_starts_under_valgrind_run_without_it(project):
     files = {
@@ -151,6 +150,7 @@ def test_programs_that_a_makefile_starts_under_valgrind_run_without_it(project):
     assert "under Valgrind" in project.test("-D", f"VG={shutil.which('valgrind')}").expect(4).output
 
 
+@pytest.mark.slow
 @needs("valgrind")
 def test_valgrind_takes_a_large_frame_and_a_fork_beside_a_thread(project):
     source = """

@@ -55,6 +55,11 @@ class Steps:
     remedied: dict[str, list[str]] = field(default_factory=dict)  # by output; see `StepKind.REMEDIED`
     compiles_plainly: dict[str, bool] = field(default_factory=dict)  # of each source in `failed`
 
+    def program_names(self) -> set[str]:
+        """Return the file names of the linked programs that still exist."""
+        paths = (Path(path) for path in self.linked if os.access(path, os.X_OK))
+        return {path.name for path in paths if ".so" not in path.suffixes}
+
     @classmethod
     def load(cls, tree: Tree) -> "Steps":
         stored = files.recall(tree.state("steps"), STEPS_VERSION)

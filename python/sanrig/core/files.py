@@ -46,6 +46,12 @@ def update_text(path: Path, text: str) -> None:
     write_text(path, text)
 
 
+def write_executable(path: Path, text: str) -> None:
+    update_text(path, text)
+    if not os.access(path, os.X_OK):
+        path.chmod(0o755)
+
+
 def read_user_text(path: Path, limit: int = USER_FILE_LIMIT) -> str:
     """Read a file that a person saved, in UTF-8 or UTF-16, with or without a BOM, and with any line ends."""
     try:

@@ -30,8 +30,7 @@ def stand_in_entries(build: Build, inherited: Mapping[str, str]) -> Iterator[Env
     real = shutil.which("valgrind", path=inherited.get("PATH"))
     if not (real and build.toolchain.platform.runs_own_code and build.toolchain.runtime(build.profile.sanitizers)):
         return
-    files.update_text(folder / "valgrind", _SCRIPT.format(marker=VALGRIND_SKIPPED, real=shlex.quote(real)))
-    (folder / "valgrind").chmod(0o755)
+    files.write_executable(folder / "valgrind", _SCRIPT.format(marker=VALGRIND_SKIPPED, real=shlex.quote(real)))
     yield EnvVariable("PATH", str(folder), ("has a 'valgrind' that only starts the program, as the real one cannot",))
     if "USE_VALGRIND" not in inherited:
         yield EnvVariable("USE_VALGRIND", "0", ("for test scripts that would read Valgrind's log",))

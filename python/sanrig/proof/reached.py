@@ -82,8 +82,7 @@ def unstarted_programs(folders: Sequence[Path], build: Build) -> Iterator[Event]
     processes = (process for folder in folders for process in read_processes(folder).values())
     started = {os.path.basename(process.invocation.program) for process in processes if process.invocation}
     started.update(os.path.basename(program.invocation.program) for program in build_logs.programs(build.tree))
-    linked = (Path(path) for path in Steps.load(build.tree).linked if os.access(path, os.X_OK))
-    if names := sorted({path.name for path in linked if ".so" not in path.suffixes} - started):
+    if names := sorted(Steps.load(build.tree).program_names() - started):
         yield Unchecked(build.profile.name, f"Programs that were built and never ran: {some(names)}.")
 
 

@@ -133,8 +133,7 @@ def _confined_gcov(build: Build, folder: Path) -> str:
     """
     tree, script = shlex.quote(str(build.tree.path.resolve())), folder / "gcov"
     run = f'exec {_gcov_command(build.toolchain)} "$@"'
-    files.write_text(script, f'#!/bin/sh\ncase "$(pwd -P)/" in {tree}/*) {run};; esac\nexit 1\n')
-    script.chmod(0o755)
+    files.write_executable(script, f'#!/bin/sh\ncase "$(pwd -P)/" in {tree}/*) {run};; esac\nexit 1\n')
     return str(script)
 
 

@@ -106,8 +106,8 @@ def _write_scripts(
     folder: Path, launch: tuple[str, ...], rules: LauncherPolicy, wrappers: dict[Path, tuple[str, ...]]
 ) -> str:
     """Write the launcher's script and the wrappers. Return the launcher's path."""
-    write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
-    write_executable(folder / "strip", _STRIP)
+    files.write_executable(folder / "launch", fast_path.script(launch, rules, folder, wrappers))
+    files.write_executable(folder / "strip", _STRIP)
     for path, command in wrappers.items():
         _write_script(path, (str(folder / "launch"), *command))
     for name in ("cmake", "ctest", "ninja"):
@@ -170,10 +170,4 @@ def _compiler_variables(folder: Path, toolchain: Toolchain) -> dict[str, str]:
 
 
 def _write_script(path: Path, command: tuple[str, ...]) -> None:
-    write_executable(path, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
-
-
-def write_executable(path: Path, text: str) -> None:
-    files.update_text(path, text)
-    if not os.access(path, os.X_OK):
-        path.chmod(0o755)
+    files.write_executable(path, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')

@@ -71,8 +71,7 @@ def _has_copied_data(subfolder: Path, project: Project, built_in: Path) -> bool:
 
 def linked_programs(tree: Tree) -> list[str]:
     """Return the names of the programs that the build has made."""
-    paths = (Path(path) for path in Steps.load(tree).linked)
-    return sorted({path.name for path in paths if path.is_file() and not _NO_PROGRAM.search(path.name)})
+    return sorted(name for name in Steps.load(tree).program_names() if not _NO_PROGRAM.search(name))
 
 
 def guess_python_command(project: Project) -> str | None:

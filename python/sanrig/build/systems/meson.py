@@ -12,7 +12,6 @@ from pathlib import Path
 
 from sanrig.build import advice
 from sanrig.build.freshness import never_stale
-from sanrig.build.injection.launchers import write_executable
 from sanrig.build.interpreter import share_bytecode
 from sanrig.build.result import Build
 from sanrig.build.sources.changes import file_names, has_changed
@@ -92,7 +91,7 @@ class Meson:
         git, stand_in = shutil.which("git"), self._tree.path / "bin" / "git"
         if git and HOST.has_shell_scripts and "wrap_mode" not in self._workspace.defines and git != str(stand_in):
             script = f'#!/bin/sh\n[ "$*" != "submodule status ." ] && exec {shlex.quote(git)} "$@"\n'
-            write_executable(stand_in, script)
+            files.write_executable(stand_in, script)
         elif git != str(stand_in):
             stand_in.unlink(missing_ok=True)
 

@@ -13,7 +13,9 @@ def past_mocks(rewritten: list[str], arguments: list[str], own: list[str], folde
     """Replace each of the `own` objects in a link with a copy that calls the real functions. Copies go to `folder`."""
     text = ",".join(word.removeprefix("-Wl,") for word in arguments if word != "-Xlinker")
     wrapped = sorted(set(_WRAP.findall(text)))
-    objects = {word for word in own if word.endswith(".o")} if wrapped else set()
+    if not wrapped:
+        return rewritten
+    objects = {word for word in own if word.endswith(".o")}
     return [f"-Wl,{_copy(word[len('-Wl,') :], wrapped, folder)}" if word in objects else word for word in rewritten]
 
 

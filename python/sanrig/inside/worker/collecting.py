@@ -129,9 +129,11 @@ def _may_hold_cases(path: Path, root: Path) -> bool:
 
 def _needs_its_folder(path: Path) -> bool:
     """Return whether a file that was not written for pytest imports a module beside it by its bare name."""
+    if str(path.parent) in sys.path:
+        return False
     text = path.read_text(errors="replace")
     is_beside = (path.with_name(f"{name}.py").is_file() for name in re.findall(r"(?m)^(?:from|import) +(\w+)", text))
-    return "pytest" not in text and str(path.parent) not in sys.path and any(is_beside)
+    return "pytest" not in text and any(is_beside)
 
 
 def _contains(path: Path, *words: bytes) -> bool:

@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from sanrig.build.injection.launchers import write_executable
 from sanrig.build.tree import Tree
 from sanrig.core import files
 from sanrig.core.platforms import HOST
@@ -46,7 +45,7 @@ def cargo_variables(tree: Tree, profile: Profile, toolchain: Toolchain, source: 
         if files.cached(tree.state("rust"), files.digest(version, asan), lambda: _links(rustc, asan, tree, source)):
             flags, unlock = [*flags, *asan], "RUSTC_BOOTSTRAP=1"
     wrapper = tree.path / "bin" / "wrap-rustc"
-    write_executable(wrapper, _WRAPPER.format(variables=unlock, flags=shlex.join(flags)))
+    files.write_executable(wrapper, _WRAPPER.format(variables=unlock, flags=shlex.join(flags)))
     return variables | {
         "RUSTC_WRAPPER": str(wrapper),
         "CARGO_BUILD_TARGET": os.environ.get("CARGO_BUILD_TARGET", host[1]),
